@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ .Release.Name }}
+data:
+{{- range $path, $text := .Values.service.files }}
+  {{ include "fileKey" $path }}: {{ $text | toJson }}
+{{- end }}

@@ -1,0 +1,54 @@
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::rows::{Format, Printer};
+use super::{Options, init, run};
+use crate::job::manifest::Manifest;
+use crate::stack::model::TargetName;
+use crate::{converge, seed};
+
+const FOLDER: &str = "lakehouse-demo";
+const QUERY: &str = "SELECT * FROM lakehouse.raw.taxis_spark LIMIT 5";
+/// As many as fit in 80 characters.
+const COLUMNS_SHOWN: usize = 4;
+
+/// Start a stack, load sample taxi trips, run the Spark job and query its table
+///
+/// Outside a project, first writes one to lakehouse-demo/.
+#[derive(clap::Args)]
+#[command(after_help = "Example: lakehouse demo --target local")]
+pub struct Demo {
+    /// Where to run the stack
+    #[arg(long)]
+    target: Option<TargetName>,
+}
+
+impl Demo {
+    pub async fn run(self, options: &Options) -> Result<()> {
+        let found = options.find_stack_file()?;
+        let own_file = Path::new(FOLDER).join(init::STACK_FILE);
+        if found.is_none() && !own_file.exists() {
+            init::write_project(Path::new(FOLDER), &options.reporter())?;
+        }
+        let project = options.project_at(found.as_ref().unwrap_or(&own_file))?;
+        let folder = &project.stack.folder;
+        let root = folder.parent().filter(|_| folder.ends_with("stacks")).unwrap_or(folder);
+        let manifest = Manifest::load(&root.join("jobs/main_iceberg.yaml"))?;
+
+        let instance = converge::up(&project, self.target, false).await?;
+        seed::run(&instance, &[], true).await?;
+        run::run_and_check(&instance, &manifest, false).await?;
+
+        let mut result = instance.trino().await?.first_rows(QUERY, usize::MAX).await?;
+        result.columns.truncate(COLUMNS_SHOWN);
+        result.rows.iter_mut().for_each(|row| row.truncate(COLUMNS_SHOWN));
+        let place = if found.is_none() { format!(" in {FOLDER}/") } else { String::new() };
+        project
+            .reporter
+            .note(&format!("The stack stays up{place} for `lakehouse sql`, until `lakehouse down`. From Trino:"));
+        let mut printer = Printer::new(Format::Table);
+        printer.page(&result.columns, result.rows)?;
+        printer.finish()
+    }
+}

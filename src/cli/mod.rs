@@ -1,0 +1,178 @@
+//! Arguments and rendering: one file per command, and the only place that prints.
+
+mod demo;
+mod down;
+mod env;
+mod init;
+mod lock;
+mod logs;
+mod pull;
+mod rows;
+mod run;
+mod seed;
+mod sql;
+mod status;
+mod terminal;
+mod up;
+mod verify;
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+
+use self::terminal::Terminal;
+use crate::error::{Interrupted, Problem};
+use crate::events::Reporter;
+use crate::interrupt;
+use crate::project::Project;
+use crate::stack::Stack;
+use crate::state::Folders;
+
+/// A real lakehouse from one stack file: MinIO, Hive Metastore, Trino and Spark.
+#[derive(Parser)]
+#[command(name = "lakehouse", version, after_help = "Start with: lakehouse demo --target local")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for every command")]
+struct Options {
+    /// The stack file [default: the nearest lakehouse.yaml or stacks/lakehouse.yaml]
+    #[arg(short = 'f', long = "stack", value_name = "FILE", global = true)]
+    stack_file: Option<PathBuf>,
+    /// Agree to steps that delete or replace data
+    #[arg(short, long, global = true)]
+    yes: bool,
+    /// Fail rather than add to lakehouse.lock
+    #[arg(long, global = true)]
+    locked: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Demo),
+    Init(init::Init),
+    Pull(pull::Pull),
+    Lock(lock::Lock),
+    Up(up::Up),
+    Status(status::Status),
+    Logs(logs::Logs),
+    Env(env::Env),
+    Seed(seed::Seed),
+    Run(run::Run),
+    Sql(sql::Sql),
+    Verify(verify::Verify),
+    Down(down::Down),
+}
+
+impl Options {
+    fn reporter(&self) -> Reporter {
+        Reporter(Arc::new(Terminal::new(self.yes)))
+    }
+
+    fn find_stack_file(&self) -> Result<Option<PathBuf>> {
+        let here = std::env::current_dir()?;
+        let nearest = || Stack::find(&here).map(|file| file.strip_prefix(&here).map_or(file.clone(), Path::to_owned));
+        Ok(self.stack_file.clone().or_else(nearest))
+    }
+
+    fn project(&self) -> Result<Project> {
+        let missing = || {
+            Problem::input("there is no lakehouse.yaml or stacks/lakehouse.yaml here or in any folder above")
+                .hint("run `lakehouse init` to start a project, or name a stack file with -f")
+        };
+        self.project_at(&self.find_stack_file()?.ok_or_else(missing)?)
+    }
+
+    fn project_at(&self, file: &Path) -> Result<Project> {
+        let name = std::env::var("LAKEHOUSE_NAME").ok().filter(|name| !name.is_empty());
+        Ok(Project::new(
+            Stack::load(file, name.as_deref())?,
+            Folders::from_environment()?,
+            self.locked,
+            self.reporter(),
+        ))
+    }
+}
+
+fn stack_file_option() -> clap::Arg {
+    let options = Options::augment_args(clap::Command::default());
+    options.get_arguments().find(|option| option.get_id() == "stack_file").expect("Options has that field").clone()
+}
+
+async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
+    match command {
+        Command::Demo(demo) => demo.run(&options).await,
+        Command::Init(init) => init.run(&options.reporter()),
+        Command::Pull(pull) => pull.run(&options.project()?).await,
+        Command::Lock(lock) => lock.run(&options.project()?).await,
+        Command::Up(up) => up.run(&options.project()?).await,
+        Command::Status(status) => status.run(&options.project()?).await,
+        Command::Logs(logs) => logs.run(&options.project()?).await,
+        Command::Env(env) => env.run(&options.project()?),
+        Command::Seed(seed) => seed.run(&options.project()?).await,
+        Command::Run(run) => run.run(&options.project()?).await,
+        Command::Sql(sql) => sql.run(&options.project()?).await,
+        Command::Verify(verify) => verify.run(&options.project()?).await,
+        Command::Down(down) => down.run(&options.project()?).await,
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(interrupt::run_command(Box::pin(dispatch(cli))));
+        // After a failure, an unpacking or a hash may still be under way.
+        runtime.shutdown_background();
+        result
+    });
+    result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
+
+/// Whoever was reading has all they wanted, as with `lakehouse sql … | head`.
+#[derive(Debug, thiserror::Error)]
+#[error("standard output is closed")]
+struct OutputClosed;
+
+/// Writes data to standard output.
+fn print(data: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(data.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(OutputClosed.into()),
+        result => Ok(result?),
+    }
+}
+
+fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(serde_json::to_string_pretty(value)? + "\n")
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    if error.is::<OutputClosed>() {
+        return ExitCode::SUCCESS;
+    }
+    if error.is::<Interrupted>() {
+        return ExitCode::from(interrupt::EXIT_STATUS);
+    }
+    let mut text = format!("error: {error}");
+    for cause in error.chain().skip(1).map(ToString::to_string) {
+        // Libraries often repeat their cause in their own message.
+        if !text.contains(&cause) {
+            text += &format!("\n  because: {cause}");
+        }
+    }
+    let problem = error.downcast_ref::<Problem>();
+    if let Some(hint) = problem.and_then(|problem| problem.hint.as_ref()) {
+        text += &format!("\nhint: {hint}");
+    }
+    let _ = writeln!(std::io::stderr(), "{text}");
+    ExitCode::from(if problem.is_some_and(|problem| problem.is_bad_input) { 2 } else { 1 })
+}

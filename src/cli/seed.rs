@@ -1,0 +1,25 @@
+use anyhow::Result;
+
+use crate::instance::Instance;
+use crate::project::Project;
+use crate::seed;
+
+/// Load the stack file's seeds into S3
+#[derive(clap::Args)]
+#[command(after_help = "Example: lakehouse seed taxi --sample")]
+pub struct Seed {
+    /// The seeds to load [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Load each seed's `sample` in place of its `from`, where it has one
+    #[arg(long)]
+    sample: bool,
+}
+
+impl Seed {
+    pub async fn run(self, project: &Project) -> Result<()> {
+        let instance = Instance::open(project)?;
+        project.announce(&instance.state);
+        seed::run(&instance, &self.names, self.sample).await
+    }
+}

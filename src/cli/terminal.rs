@@ -1,0 +1,103 @@
+//! Shows progress on standard error: live lines on a terminal, and plain ones anywhere else.
+
+use std::collections::HashMap;
+use std::io::{IsTerminal, Write};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::error::Problem;
+use crate::events::{Event, Interface};
+
+const SPINNER: &str = "{spinner:.cyan} {prefix:24} {wide_msg} {elapsed:.dim}";
+const KNOWN_SIZE: &str =
+    "{spinner:.cyan} {prefix:24} {msg} {bytes}/{total_bytes} {binary_bytes_per_sec} {wide_bar:.cyan}";
+const UNKNOWN_SIZE: &str = "{spinner:.cyan} {prefix:24} {msg} {bytes} {binary_bytes_per_sec}";
+
+struct Line {
+    bar: ProgressBar,
+    began: Instant,
+}
+
+pub struct Terminal {
+    live: MultiProgress,
+    lines: Mutex<HashMap<String, Line>>,
+    assume_yes: bool,
+}
+
+impl Terminal {
+    pub fn new(assume_yes: bool) -> Self {
+        Self { live: MultiProgress::new(), lines: Mutex::default(), assume_yes }
+    }
+
+    /// Progress is not worth failing for, so a closed stream is ignored.
+    fn say(&self, text: &str) {
+        let _ = self.live.suspend(|| writeln!(std::io::stderr(), "{text}"));
+    }
+
+    fn show(&self, lines: &mut HashMap<String, Line>, step: &str, activity: &str, template: &str, total: Option<u64>) {
+        let line = lines.entry(step.to_owned()).or_insert_with(|| {
+            let bar = self.live.add(ProgressBar::no_length().with_prefix(step.to_owned()));
+            Line { bar, began: Instant::now() }
+        });
+        if self.live.is_hidden() && line.bar.message() != activity {
+            let size = total.map(|bytes| format!(" {}", HumanBytes(bytes))).unwrap_or_default();
+            self.say(&format!("  {step:24} {activity}{size}"));
+        }
+        line.bar.set_style(ProgressStyle::with_template(template).expect("the templates are fixed and valid"));
+        line.bar.set_message(activity.to_owned());
+        if template != SPINNER {
+            line.bar.reset();
+            line.bar.set_length(total.unwrap_or_default());
+        }
+        line.bar.enable_steady_tick(Duration::from_millis(120));
+    }
+
+    fn close(&self, lines: &mut HashMap<String, Line>, step: &str) -> Option<Duration> {
+        let line = lines.remove(step)?;
+        line.bar.finish_and_clear();
+        self.live.remove(&line.bar);
+        Some(line.began.elapsed())
+    }
+}
+
+impl Interface for Terminal {
+    fn emit(&self, event: Event) {
+        let lines = &mut *self.lines.lock().expect("no holder of the lock panics");
+        match event {
+            Event::Doing { step, activity } => self.show(lines, step, activity, SPINNER, None),
+            Event::Transferring { step, activity, total } => {
+                self.show(lines, step, activity, if total.is_some() { KNOWN_SIZE } else { UNKNOWN_SIZE }, total);
+            }
+            Event::Transferred { step, bytes } => lines.get(step).into_iter().for_each(|line| line.bar.inc(bytes)),
+            Event::Done { step, outcome } => {
+                let time = self.close(lines, step).map(|time| format!(" ({:.1} s)", time.as_secs_f64()));
+                self.say(&format!("✓ {step:24} {outcome}{}", time.unwrap_or_default()));
+            }
+            Event::Closed { step } => drop(self.close(lines, step)),
+            Event::Note(text) => self.say(text),
+            // A job must run to its end even if nobody reads its log.
+            Event::Output(line) => drop(self.live.suspend(|| super::print(format!("{line}\n")))),
+        }
+    }
+
+    fn confirm(&self, question: &str) -> Result<()> {
+        if self.assume_yes {
+            return Ok(());
+        }
+        if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
+            bail!(Problem::input(format!("there is no terminal to ask: {question}")).hint("add --yes to agree"));
+        }
+        let mut answer = String::new();
+        self.live.suspend(|| {
+            write!(std::io::stderr(), "{question} [y/N] ")?;
+            std::io::stdin().read_line(&mut answer)
+        })?;
+        if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+            bail!("cancelled");
+        }
+        Ok(())
+    }
+}

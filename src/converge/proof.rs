@@ -1,0 +1,73 @@
+//! Ends `up` with real work through Trino, so that the user's first query cannot be too early.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::select_all;
+use tokio::time::{Instant, sleep};
+
+use super::service;
+use crate::error::Problem;
+use crate::events::Step;
+use crate::files;
+use crate::instance::Instance;
+use crate::trino::{QueryError, Trino};
+
+const LIMIT: Duration = Duration::from_secs(300);
+
+const ROUND_TRIP: [&str; 4] = [
+    "CREATE SCHEMA IF NOT EXISTS lakehouse.lakehouse_up_probe",
+    "CREATE OR REPLACE TABLE lakehouse.lakehouse_up_probe.probe AS SELECT 1 AS one",
+    "SELECT one FROM lakehouse.lakehouse_up_probe.probe",
+    "DROP SCHEMA lakehouse.lakehouse_up_probe CASCADE",
+];
+/// Enough when nothing has restarted since a round trip, and it changes nothing.
+const GLANCE: [&str; 1] = ["SHOW SCHEMAS FROM lakehouse"];
+
+fn marker(instance: &Instance) -> PathBuf {
+    instance.project.state_folder().join("proven")
+}
+
+/// Called before any service starts.
+pub fn forget(instance: &Instance) -> Result<()> {
+    Ok(files::if_present(fs_err::remove_file(marker(instance))).map(drop)?)
+}
+
+pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
+    let is_proven = marker(instance).exists();
+    if !is_proven {
+        step.doing("writing and reading a table through Trino");
+    }
+    let trino = Trino::new(&instance.address(crate::stack::catalog::TRINO, "http"));
+    let queries = async {
+        for statement in if is_proven { &GLANCE[..] } else { &ROUND_TRIP[..] } {
+            run_when_started(&trino, statement).await.with_context(|| {
+                Problem::failure("Trino cannot use the metastore and S3")
+                    .hint("see `lakehouse logs trino` and `lakehouse logs hive-metastore`")
+            })?;
+        }
+        anyhow::Ok(())
+    };
+    // Trino loads its catalogs after it starts to listen, and exits if one is wrong.
+    let failures = instance.project.stack.services().map(|component| Box::pin(service::failure(instance, component)));
+    tokio::select! {
+        result = queries => result?,
+        (error, ..) = select_all(failures) => return Err(error),
+    }
+    files::write_atomically(&marker(instance), "", files::PRIVATE)?;
+    step.done("answered");
+    Ok(())
+}
+
+async fn run_when_started(trino: &Trino, statement: &str) -> Result<()> {
+    let deadline = Instant::now() + LIMIT;
+    loop {
+        let Err(error) = trino.first_rows(statement, usize::MAX).await else { return Ok(()) };
+        // No answer at all means that Trino is not up yet, or has died, which the caller will see.
+        if !error.downcast_ref().is_none_or(QueryError::is_too_early) || Instant::now() > deadline {
+            return Err(error);
+        }
+        sleep(Duration::from_millis(200)).await;
+    }
+}

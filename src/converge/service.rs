@@ -1,0 +1,96 @@
+//! Makes one service run as its template describes, and explains it when it dies.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
+
+use super::proof;
+use crate::error::Problem;
+use crate::events::Step;
+use crate::instance::Instance;
+use crate::log_excerpt::telling_lines;
+use crate::stack::catalog::Component;
+use crate::stack::template;
+use crate::target::Health;
+use crate::{files, target};
+
+const START_LIMIT: Duration = Duration::from_secs(600);
+
+pub async fn converge(instance: &Instance<'_>, component: &Component, step: &Step) -> Result<()> {
+    let target = &instance.target;
+    let (_, settings) = instance.project.stack.require(&component.name)?;
+    let (site, build) = target.locate(component, step).await?;
+    let service = template::service(component, settings, &site)?;
+    let revision = files::fingerprint(&(&service, &build));
+
+    let before = target.observe(component).await?;
+    let is_current = before.revision.as_ref() == Some(&revision);
+    if is_current && before.health == Health::Ready {
+        step.done("unchanged");
+        return Ok(());
+    }
+    proof::forget(instance)?;
+    step.doing("starting");
+    let launch =
+        target::Launch { component, service: &service, revision: &revision, credentials: &instance.credentials };
+    let become_ready = async {
+        // An interrupted `up` may have left it on its way.
+        if !(is_current && matches!(before.health, Health::Starting(_))) {
+            target.start(&launch, step).await?;
+        }
+        wait_until_ready(instance, component, &revision, step).await
+    };
+    match tokio::time::timeout(START_LIMIT, become_ready).await {
+        Ok(Err(error)) => match error.downcast::<target::Died>() {
+            Ok(died) => return Err(explain(instance, component, &died.0).await),
+            Err(other) => return Err(other),
+        },
+        Ok(Ok(())) => {}
+        Err(_) => {
+            let reason =
+                format!("not ready after {} s ({})", START_LIMIT.as_secs(), target.observe(component).await?.health);
+            return Err(explain(instance, component, &reason).await);
+        }
+    }
+    step.done(if before.revision.is_some() && !is_current { "updated" } else { "started" });
+    Ok(())
+}
+
+async fn wait_until_ready(instance: &Instance<'_>, component: &Component, revision: &str, step: &Step) -> Result<()> {
+    let mut observations = instance.target.watch(component).await?;
+    loop {
+        let seen = observations.try_next().await?.context("the watch ended")?;
+        match seen.health {
+            _ if seen.revision.as_deref() != Some(revision) => {}
+            Health::Ready => return Ok(()),
+            Health::Failed(reason) => bail!(target::Died(reason)),
+            Health::Starting(activity) => step.doing(&activity),
+            Health::Stopped => {}
+        }
+    }
+}
+
+/// Resolves only if the service fails.
+pub async fn failure(instance: &Instance<'_>, component: &Component) -> anyhow::Error {
+    let watch = async {
+        let mut observations = instance.target.watch(component).await?;
+        loop {
+            if let Health::Failed(reason) = observations.try_next().await?.context("the watch ended")?.health {
+                return anyhow::Ok(explain(instance, component, &reason).await);
+            }
+        }
+    };
+    watch.await.unwrap_or_else(|error| error)
+}
+
+async fn explain(instance: &Instance<'_>, component: &Component, reason: &str) -> anyhow::Error {
+    let name = &component.name;
+    let mut log = String::new();
+    // The reason is worth reporting even when there is no log to go with it.
+    let _ = instance.target.logs(component, false, &mut |line| log.extend([line, "\n"])).await;
+    let excerpt = telling_lines(&instance.credentials.mask(&log));
+    Problem::failure(format!("{name} failed: {reason}{excerpt}"))
+        .hint(format!("`lakehouse logs {name}` shows the whole log; fix the cause and run `lakehouse up` again"))
+        .into()
+}

@@ -1,0 +1,28 @@
+//! The two HTTP clients: one for the stack's own services, one for the outside world.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::Result;
+use reqwest::{Client, ClientBuilder};
+
+fn builder() -> ClientBuilder {
+    Client::builder()
+        .user_agent(concat!("lakehouse/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(Duration::from_secs(15))
+        .read_timeout(Duration::from_secs(120))
+}
+
+/// Ignores proxy variables, which would otherwise apply to loopback too.
+pub fn loopback() -> &'static Client {
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| {
+        // Loading the system's certificates is slow, and nothing on loopback uses TLS.
+        builder().no_proxy().tls_certs_only([]).build().expect("the settings are fixed and valid")
+    });
+    &CLIENT
+}
+
+/// Leaves bodies exactly as they were published, so that checksums hold.
+pub fn internet() -> Result<Client> {
+    Ok(builder().no_gzip().build()?)
+}

@@ -1,0 +1,53 @@
+//! Puts a job's local files where any driver and executor can fetch them over plain HTTP.
+//!
+//! HTTP is the one scheme that Spark fetches with no jars, keys or init container. The addresses need no
+//! login, but cannot be listed or guessed: each holds a hash of the file and of the stack's secret key.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use url::Url;
+
+use super::manifest::local_path;
+use super::submission::Submission;
+use crate::files;
+use crate::instance::Instance;
+use crate::s3::{Object, S3};
+use crate::stack::INTERNAL_BUCKET;
+use crate::stack::catalog::MINIO;
+use crate::stack::service::SecretName;
+use crate::stack::template::Site;
+
+const FOLDER: &str = "jobs";
+
+pub async fn open_job_files(s3: &S3) -> Result<()> {
+    s3.allow_anonymous_reads(INTERNAL_BUCKET, FOLDER).await
+}
+
+/// Replaces each file beside the manifest with its address.
+pub async fn local_files(job: &mut Submission, folder: &Path, instance: &Instance<'_>, site: &Site) -> Result<()> {
+    let s3 = instance.s3().await?;
+    for entry in job.files_mut() {
+        let Some(path) = local_path(entry, folder) else { continue };
+        let name =
+            path.file_name().and_then(|name| name.to_str()).with_context(|| format!("`{entry}` is not a file"))?;
+        let hash =
+            files::sha256(files::sha256_of_file(&path).await? + instance.credentials.get(SecretName::S3SecretKey));
+        let object = Object::new(INTERNAL_BUCKET, format!("{FOLDER}/{hash}/{name}"));
+        if s3.etag(&object).await?.is_none() {
+            s3.upload(&path, &object, &|_| {}).await?;
+        }
+        let name_in_url = percent_encoding::utf8_percent_encode(name, UNSAFE_IN_LIST);
+        let mut url = Url::parse(&format!(
+            "http://{}/{INTERNAL_BUCKET}/{FOLDER}/{hash}/{name_in_url}",
+            site.endpoint(MINIO, "api")
+        ))?;
+        url.set_fragment(entry.rsplit_once('#').filter(|_| !entry.ends_with(name)).map(|(_, alias)| alias));
+        *entry = url.into();
+    }
+    Ok(())
+}
+
+/// Spark also splits its lists of files at commas.
+const UNSAFE_IN_LIST: &percent_encoding::AsciiSet =
+    &percent_encoding::NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');

@@ -1,0 +1,27 @@
+//! A real lakehouse from one stack file. `docs/architecture.md` explains how the modules fit together.
+
+pub mod cli;
+
+mod converge;
+mod embedded;
+mod error;
+mod events;
+mod files;
+mod http;
+mod instance;
+mod interrupt;
+mod job;
+mod log_excerpt;
+mod packages;
+mod plan;
+mod project;
+mod quantity;
+mod s3;
+mod seed;
+mod stack;
+mod state;
+mod target;
+mod tool;
+mod trino;
+mod verify;
+mod yaml;

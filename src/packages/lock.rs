@@ -1,0 +1,101 @@
+//! `lakehouse.lock`: the name, size and checksum of every file, and never where it comes from.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::Platform;
+use super::maven::Artifact;
+use crate::embedded::DEFAULT_LOCK;
+use crate::error::Problem;
+use crate::{files, yaml};
+
+const FORMAT: u32 = 1;
+const HEADER: &str = "# Written by lakehouse; commit it. `lakehouse lock` refreshes it.\n";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pin {
+    #[serde(deserialize_with = "checksum")]
+    pub sha256: String,
+    pub size: u64,
+}
+
+/// The checksum names a folder in the cache, so it must be nothing else.
+fn checksum<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let mut bytes = [0; 32];
+    hex::decode_to_slice(String::deserialize(deserializer)?, &mut bytes)
+        .map_err(|_| serde::de::Error::custom("a SHA-256 checksum is 64 hexadecimal digits"))?;
+    Ok(hex::encode(bytes))
+}
+
+/// By `subdir/file` for conda, and by coordinates for Maven.
+pub type Pins = BTreeMap<String, Pin>;
+
+fn one_per_line<S: Serializer>(pins: &Pins, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pins.iter().map(|(name, pin)| (name, serde_saphyr::FlowMap(pin))))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Solution {
+    specs: Vec<String>,
+    #[serde(serialize_with = "one_per_line")]
+    packages: Pins,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lock {
+    version: u32,
+    /// By runtime, then platform.
+    conda: BTreeMap<String, BTreeMap<String, Solution>>,
+    #[serde(serialize_with = "one_per_line")]
+    maven: Pins,
+}
+
+impl Default for Lock {
+    fn default() -> Self {
+        Self { version: FORMAT, conda: BTreeMap::new(), maven: Pins::new() }
+    }
+}
+
+impl Lock {
+    /// A stack with no lock of its own gets the one that this release was tested with.
+    pub fn read(path: &Path) -> Result<Self> {
+        let (lock, _): (Self, _) = if path.exists() { yaml::read(path)? } else { yaml::parse(DEFAULT_LOCK, path)? };
+        if lock.version > FORMAT {
+            bail!(
+                Problem::input(format!("{} was written by a newer lakehouse", path.display()))
+                    .hint("upgrade lakehouse")
+            );
+        }
+        Ok(lock)
+    }
+
+    pub fn write(&self, path: &Path) -> Result<()> {
+        files::write_atomically(path, format!("{HEADER}{}", serde_saphyr::to_string(self)?), files::PUBLIC)
+    }
+
+    /// Nothing if the runtime was solved for other specs.
+    pub fn conda(&self, runtime: &str, platform: Platform, specs: &[String]) -> Option<Pins> {
+        let solution = self.conda.get(runtime)?.get(platform.as_str())?;
+        (solution.specs == specs).then(|| solution.packages.clone())
+    }
+
+    /// Those of the artifacts that are pinned.
+    pub fn maven<'a>(&self, artifacts: impl Iterator<Item = &'a Artifact>) -> Pins {
+        let pinned = artifacts.filter_map(|artifact| self.maven.get_key_value(&artifact.to_string()));
+        pinned.map(|(name, pin)| (name.clone(), pin.clone())).collect()
+    }
+
+    pub fn platforms(&self) -> Result<Vec<Platform>> {
+        self.conda.values().flat_map(BTreeMap::keys).map(|name| Ok(name.parse()?)).collect()
+    }
+
+    pub fn record(&mut self, runtime: &str, platform: Platform, specs: Vec<String>, conda: &Pins, maven: &Pins) {
+        let solution = Solution { specs, packages: conda.clone() };
+        self.conda.entry(runtime.to_owned()).or_default().insert(platform.to_string(), solution);
+        self.maven.extend(maven.clone());
+    }
+}

@@ -1,0 +1,134 @@
+//! Downloads artifacts through Maven itself, so that the user's `settings.xml` and its mirrors apply.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use duct::{Expression, cmd};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+
+use super::java_trust;
+use crate::events::Step;
+use crate::{files, tool};
+
+const COPY_PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1";
+
+/// `group:name:version[:type[:classifier]]`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Artifact(String);
+
+impl Artifact {
+    fn parts(&self) -> [&str; 5] {
+        let mut parts = self.0.split(':');
+        ["", "", "", "jar", ""].map(|default| parts.next().unwrap_or(default))
+    }
+
+    pub fn file_name(&self) -> String {
+        match self.parts() {
+            [_, name, version, extension, ""] => format!("{name}-{version}.{extension}"),
+            [_, name, version, extension, classifier] => format!("{name}-{version}-{classifier}.{extension}"),
+        }
+    }
+
+    fn folder_in(&self, repository: &Path) -> PathBuf {
+        let [group, name, version, ..] = self.parts();
+        repository.join(group.replace('.', "/")).join(name).join(version)
+    }
+
+    fn xml(&self) -> String {
+        let tags = ["groupId", "artifactId", "version", "type", "classifier"].into_iter().zip(self.parts());
+        let fields: String = tags.map(|(tag, value)| format!("<{tag}>{value}</{tag}>")).collect();
+        format!("<artifactItem>{fields}<destFileName>{}</destFileName></artifactItem>", self.file_name())
+    }
+}
+
+impl fmt::Display for Artifact {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+pub struct Maven {
+    program: PathBuf,
+    folder: PathBuf,
+    /// Set for a Maven of our own, which also needs a JDK and certificates.
+    runtime: Option<PathBuf>,
+}
+
+/// Unverified downloads, deleted when dropped.
+pub struct Fetched(TempDir);
+
+impl Fetched {
+    pub fn path(&self, artifact: &Artifact) -> PathBuf {
+        self.0.path().join("fetched").join(artifact.file_name())
+    }
+}
+
+impl Maven {
+    pub fn on_path(cache: &Path) -> Option<Self> {
+        let program = std::env::split_paths(&std::env::var_os("PATH")?)
+            .map(|folder| folder.join("mvn"))
+            .find(|mvn| mvn.is_file())?;
+        Some(Self { program, folder: cache.join("maven"), runtime: None })
+    }
+
+    pub fn in_runtime(cache: &Path, runtime: &Path) -> Self {
+        Self { program: runtime.join("bin/mvn"), folder: cache.join("maven"), runtime: Some(runtime.to_owned()) }
+    }
+
+    pub async fn fetch(&self, artifacts: &[&Artifact], step: &Step) -> Result<Fetched> {
+        // Two Mavens cannot safely share a local repository.
+        let _running = files::lock(&self.folder.join("lock"), || {}).await?;
+        let project = tempfile::tempdir_in(&self.folder)?;
+        let repository = self.folder.join("repository");
+        fs_err::write(project.path().join("pom.xml"), pom(artifacts))?;
+
+        let folders: Vec<_> = artifacts.iter().map(|artifact| artifact.folder_in(&repository)).collect();
+        let command = self.command(project.path(), &repository)?;
+        let result = tokio::select! {
+            result = tool::run("mvn dependency:copy", command) => result,
+            never = report_growth(&folders, step) => never,
+        };
+        // Maven would otherwise keep a second copy, remember a failure, or serve a refused file again.
+        folders.iter().try_for_each(|folder| files::remove_dir(folder))?;
+        result.context("cannot download from Maven")?;
+        Ok(Fetched(project))
+    }
+
+    fn command(&self, project: &Path, repository: &Path) -> Result<Expression> {
+        let repository = format!("-Dmaven.repo.local={}", repository.display());
+        let options = ["--batch-mode", "--quiet", "--update-snapshots", &repository, &format!("{COPY_PLUGIN}:copy")];
+        let command = cmd(&self.program, options).dir(project);
+        let Some(runtime) = &self.runtime else { return Ok(command) };
+        let trust = java_trust::write_system_store(project)?;
+        let options = format!("{trust} {}", std::env::var("MAVEN_OPTS").unwrap_or_default());
+        Ok(command.env("JAVA_HOME", runtime.join("lib/jvm")).env("MAVEN_OPTS", options))
+    }
+}
+
+fn pom(artifacts: &[&Artifact]) -> String {
+    let items: String = artifacts.iter().map(|artifact| artifact.xml()).collect();
+    let [group, name, version, ..] = Artifact(COPY_PLUGIN.to_owned()).parts().map(str::to_owned);
+    format!(
+        "<project><modelVersion>4.0.0</modelVersion>\
+         <groupId>lakehouse</groupId><artifactId>downloads</artifactId><version>1</version>\
+         <build><plugins><plugin><groupId>{group}</groupId><artifactId>{name}</artifactId><version>{version}</version>\
+         <configuration><outputDirectory>fetched</outputDirectory><artifactItems>{items}</artifactItems></configuration>\
+         </plugin></plugins></build></project>"
+    )
+}
+
+/// Maven reports no progress in batch mode, so this watches its files grow.
+async fn report_growth<T>(folders: &[PathBuf], step: &Step) -> T {
+    let mut reported = 0;
+    loop {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let entries = folders.iter().filter_map(|folder| folder.read_dir().ok()).flatten();
+        let size: u64 = entries.filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum();
+        step.transferred(size.saturating_sub(reported));
+        reported = reported.max(size);
+    }
+}

@@ -1,0 +1,49 @@
+//! A stack file together with the places on this machine where its state and packages are kept.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::events::Reporter;
+use crate::files;
+use crate::packages::Packages;
+use crate::stack::Stack;
+use crate::state::{Folders, State};
+
+pub struct Project {
+    pub stack: Stack,
+    pub folders: Folders,
+    pub packages: Packages,
+    pub reporter: Reporter,
+}
+
+impl Project {
+    pub fn new(stack: Stack, folders: Folders, frozen_lock: bool, reporter: Reporter) -> Self {
+        let packages = Packages::new(&folders.cache, &stack.folder, frozen_lock);
+        Self { stack, folders, packages, reporter }
+    }
+
+    pub fn state_folder(&self) -> PathBuf {
+        self.folders.stack(&self.stack.name)
+    }
+
+    /// Nothing before the first `up`, and an error if another project has a stack of this name.
+    pub fn state(&self) -> Result<Option<State>> {
+        let state = State::read(&self.state_folder())?;
+        state.iter().try_for_each(|state| state.require_owner(&self.stack))?;
+        Ok(state)
+    }
+
+    /// Held by any command that changes the stack. Those that only read it never wait.
+    pub async fn lock(&self) -> Result<File> {
+        let folder = self.state_folder();
+        files::create_dir_with_mode(&folder, 0o700)?;
+        let waiting = || self.reporter.note("Waiting for another lakehouse command that is changing this stack");
+        files::lock(&folder.join("lock"), waiting).await
+    }
+
+    pub fn announce(&self, state: &State) {
+        self.reporter.note(&format!("Stack {} on {}", self.stack.name, state.target));
+    }
+}

@@ -1,0 +1,84 @@
+//! Configuration files as data, so that escaping is done once and users' text stays text.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Deserializer};
+
+use super::model::Properties;
+
+/// Maps of settings, written one after another; a later one overrides an earlier one.
+#[derive(Clone, Default, serde::Serialize)]
+pub struct Layers(pub Properties);
+
+impl<'de> Deserialize<'de> for Layers {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Vec::<Properties>::deserialize(deserializer)?.into_iter().flatten().collect()))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    Text(String),
+    Properties(Layers),
+    HadoopXml(Layers),
+}
+
+/// The finished text of a file.
+#[derive(serde::Serialize, Deserialize)]
+#[serde(from = "Format")]
+pub struct ConfigFile(pub String);
+
+impl From<Format> for ConfigFile {
+    fn from(format: Format) -> Self {
+        Self(match format {
+            Format::Text(text) => text,
+            Format::Properties(layers) => java_properties(&layers.0),
+            Format::HadoopXml(layers) => hadoop_xml(&layers.0),
+        })
+    }
+}
+
+/// In ASCII, which Java reads alike as Latin-1 and as UTF-8.
+pub fn java_properties(properties: &Properties) -> String {
+    let escape = |text: &str, special: &str| {
+        text.encode_utf16().fold(String::new(), |mut escaped, unit| {
+            match u8::try_from(unit).map(char::from) {
+                Ok(plain) if plain.is_ascii_graphic() && !special.contains(plain) => escaped.push(plain),
+                Ok(' ') => escaped.push_str("\\ "),
+                _ => write!(escaped, "\\u{unit:04x}").expect("a String accepts any text"),
+            }
+            escaped
+        })
+    };
+    properties.iter().map(|(key, value)| format!("{}={}\n", escape(key, "\\=:#!"), escape(value, "\\"))).collect()
+}
+
+fn hadoop_xml(properties: &Properties) -> String {
+    let escape =
+        |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('\r', "&#13;");
+    let entries: String = properties
+        .iter()
+        .map(|(key, value)| {
+            format!("  <property><name>{}</name><value>{}</value></property>\n", escape(key), escape(value))
+        })
+        .collect();
+    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<configuration>\n{entries}</configuration>\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn properties_cannot_start_a_new_entry() {
+        let properties = Properties::from([("#a=b".into(), " x\ny=\\é😀".into())]);
+        assert_eq!(java_properties(&properties), "\\u0023a\\u003db=\\ x\\u000ay=\\u005c\\u00e9\\ud83d\\ude00\n");
+    }
+
+    #[test]
+    fn xml_cannot_close_its_element() {
+        let xml = hadoop_xml(&Properties::from([("k".into(), "</value>&".into())]));
+        assert!(xml.contains("<name>k</name><value>&lt;/value&gt;&amp;</value>"), "{xml}");
+    }
+}

@@ -1,0 +1,92 @@
+//! Renders `values/<component>.yaml.j2`. Every value goes in as JSON, so none can alter the structure.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::catalog::{Component, catalog};
+use super::model::Settings;
+use super::service::{Engine, Service};
+use super::{REGION, WAREHOUSE_BUCKET};
+use crate::embedded::VALUES;
+use crate::quantity::kubernetes_mib;
+
+#[derive(Clone, Serialize)]
+pub struct Paths {
+    pub runtime: PathBuf,
+    pub config: PathBuf,
+    pub secrets: PathBuf,
+    /// Kept until the stack is purged.
+    pub data: PathBuf,
+    /// May be emptied at any start.
+    pub scratch: PathBuf,
+}
+
+/// All that a template learns about where it will run.
+pub struct Site {
+    pub paths: Paths,
+    pub bind: &'static str,
+    /// The host and port at which components reach each listener, by component and listener.
+    pub listeners: BTreeMap<&'static str, BTreeMap<&'static str, (String, u16)>>,
+}
+
+impl Site {
+    pub fn new(paths: Paths, bind: &'static str, locate: impl Fn(&Component, &str) -> (String, u16)) -> Self {
+        let listeners = catalog().components().map(|component| {
+            let own = component.ports.keys().map(|listener| (listener.as_str(), locate(component, listener)));
+            (component.name.as_str(), own.collect())
+        });
+        Self { paths, bind, listeners: listeners.collect() }
+    }
+
+    pub fn endpoint(&self, component: &str, listener: &str) -> String {
+        let (host, port) = &self.listeners[component][listener];
+        format!("{host}:{port}")
+    }
+}
+
+pub fn memory_mib(component: &Component, settings: &Settings) -> Option<u64> {
+    kubernetes_mib(settings.memory.as_ref().unwrap_or(&component.memory))
+}
+
+pub fn service(component: &Component, settings: &Settings, site: &Site) -> Result<Service> {
+    let mut service: Service = render(component, settings, site)?;
+    service.env.0.extend(settings.env.clone());
+    service.secret_env.retain(|name, _| !settings.env.contains_key(name));
+    Ok(service)
+}
+
+pub fn engine(component: &Component, settings: &Settings, site: &Site) -> Result<Engine> {
+    render(component, settings, site)
+}
+
+fn render<T: DeserializeOwned>(component: &Component, settings: &Settings, site: &Site) -> Result<T> {
+    let name = format!("{}.yaml.j2", component.name);
+    let source = VALUES.get_file(&name).and_then(|file| file.contents_utf8()).with_context(|| format!("no {name}"))?;
+
+    let endpoints = site.listeners.iter().map(|(owner, listeners)| {
+        let own = listeners.keys().map(|listener| (listener, site.endpoint(owner, listener)));
+        (owner, own.collect::<BTreeMap<_, _>>())
+    });
+    let ports = site.listeners[component.name.as_str()].iter().map(|(listener, (_, port))| (listener, port));
+    let context = serde_json::json!({
+        "paths": site.paths,
+        "bind": site.bind,
+        "ports": ports.collect::<BTreeMap<_, _>>(),
+        "endpoints": endpoints.collect::<BTreeMap<_, _>>(),
+        "settings": settings,
+        "memory_mib": memory_mib(component, settings),
+        "region": REGION,
+        "warehouse": format!("s3a://{WAREHOUSE_BUCKET}/warehouse"),
+    });
+
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    let yaml = environment.render_named_str(&name, source, Serde(&context))?;
+    serde_saphyr::from_str(&yaml).with_context(|| format!("{name} did not render a valid description"))
+}

@@ -1,0 +1,33 @@
+//! Where state, data and downloads are kept.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use etcetera::BaseStrategy;
+use etcetera::base_strategy::Xdg;
+
+#[derive(Clone)]
+pub struct Folders {
+    pub home: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Folders {
+    pub fn from_environment() -> Result<Self> {
+        let folder = |variable, default: fn(&Xdg) -> PathBuf| -> Result<PathBuf> {
+            match std::env::var_os(variable).filter(|value| !value.is_empty()) {
+                Some(path) => Ok(std::path::absolute(path)?),
+                None => Ok(default(&Xdg::new()?).join("lakehouse")),
+            }
+        };
+        Ok(Self { home: folder("LAKEHOUSE_HOME", Xdg::data_dir)?, cache: folder("LAKEHOUSE_CACHE", Xdg::cache_dir)? })
+    }
+
+    pub fn stacks(&self) -> PathBuf {
+        self.home.join("stacks")
+    }
+
+    pub fn stack(&self, name: &str) -> PathBuf {
+        self.stacks().join(name)
+    }
+}

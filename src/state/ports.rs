@@ -1,0 +1,79 @@
+//! A stack's loopback ports: chosen once and kept, so that saved connection profiles go on working.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+
+use super::{Folders, State};
+use crate::error::Problem;
+use crate::stack::Stack;
+use crate::stack::catalog::{Component, catalog};
+
+/// Clear of well-known ports, and below those that systems hand to outgoing connections.
+const CANDIDATES: Range<u16> = 20000..30000;
+
+/// By `component.listener`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ports(BTreeMap<String, u16>);
+
+fn key(component: &str, listener: &str) -> String {
+    format!("{component}.{listener}")
+}
+
+impl Ports {
+    pub fn get(&self, component: &str, listener: &str) -> u16 {
+        self.0[&key(component, listener)]
+    }
+
+    pub fn pin(&mut self, stack: &Stack) -> Result<()> {
+        for component in stack.components() {
+            for (listener, port) in &stack.require(&component.name)?.1.ports {
+                self.0.retain(|_, chosen| chosen != port);
+                self.0.insert(key(&component.name, listener), *port);
+            }
+        }
+        Ok(())
+    }
+
+    /// Covers the whole catalog, because a kind cluster's port mappings are fixed when it is created.
+    pub fn choose_missing(&mut self, folders: &Folders) -> Result<()> {
+        let listeners =
+            catalog().components().flat_map(|owner| owner.ports.keys().map(|listener| key(&owner.name, listener)));
+        let missing: Vec<String> = listeners.filter(|key| !self.0.contains_key(key)).collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        // A stack that is down holds no port open, yet expects its own back.
+        let stacks = fs_err::read_dir(folders.stacks())?.filter_map(|entry| State::read(&entry.ok()?.path()).ok()?);
+        let kept: BTreeSet<u16> =
+            stacks.flat_map(|state| state.ports.0.into_values()).chain(self.0.values().copied()).collect();
+        let mut candidates: Vec<u16> = CANDIDATES.filter(|port| !kept.contains(port)).collect();
+        candidates.shuffle(&mut rand::rng());
+        let mut free = candidates.into_iter().filter(|port| bind(*port).is_ok());
+        for key in missing {
+            self.0.insert(key, free.next().context("no free port on loopback")?);
+        }
+        Ok(())
+    }
+
+    /// Without this, another program's listener would pass for ours.
+    pub fn require_free(&self, component: &Component) -> Result<()> {
+        for listener in component.ports.keys() {
+            let (name, port) = (&component.name, self.get(&component.name, listener));
+            bind(port).with_context(|| {
+                Problem::failure(format!("{name} cannot have its port, {port}")).hint(format!(
+                    "stop whatever listens there, or pin another port: `{name}: {{ ports: {{ {listener}: PORT }} }}`"
+                ))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn bind(port: u16) -> std::io::Result<TcpListener> {
+    TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+}

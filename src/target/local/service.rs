@@ -1,0 +1,151 @@
+//! One service's folder and process.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use futures::{StreamExt, stream};
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+use tokio::process::Child;
+
+use super::process::{self, POLL_INTERVAL, Process};
+use super::{account, probe};
+use crate::files;
+use crate::stack::catalog::Component;
+use crate::stack::service::{Probe, Task};
+use crate::stack::template::Paths;
+use crate::target::{Died, Health, Launch, Observation, Observations};
+
+/// Exists from when the service is started until it is stopped on purpose.
+#[derive(Serialize, Deserialize)]
+struct Started {
+    revision: String,
+    probe: Probe,
+}
+
+pub struct LocalService {
+    pub process: Process,
+    folder: PathBuf,
+    drops_root: bool,
+    stop_signal: Signal,
+}
+
+fn paths_in(folder: &Path, runtime: PathBuf) -> Paths {
+    let [config, secrets, data, scratch] = ["config", "secrets", "data", "scratch"].map(|name| folder.join(name));
+    Paths { runtime, config, secrets, data, scratch }
+}
+
+impl LocalService {
+    pub fn new(folder: PathBuf, component: &Component) -> Self {
+        Self {
+            process: Process::new(folder.clone()),
+            folder,
+            drops_root: account::must_drop_root(component),
+            stop_signal: component.stop_signal().parse().expect("the catalog names real signals"),
+        }
+    }
+
+    /// As the service must spell them.
+    pub fn paths(&self, runtime: PathBuf) -> Paths {
+        paths_in(&if self.drops_root { account::inherited_folder() } else { self.folder.clone() }, runtime)
+    }
+
+    fn record(&self) -> PathBuf {
+        self.folder.join("started.json")
+    }
+
+    /// Returns whether it was running.
+    pub async fn stop(&self) -> Result<bool> {
+        let was_running = self.process.stop(self.stop_signal).await?;
+        files::if_present(fs_err::remove_file(self.record()))?;
+        Ok(was_running)
+    }
+
+    pub async fn start(&self, launch: &Launch<'_>, runtime: PathBuf) -> Result<()> {
+        self.lay_out(launch, &paths_in(&self.folder, runtime.clone()))?;
+        self.process.rotate_log()?;
+        let paths = self.paths(runtime);
+        for task in &launch.service.setup {
+            self.run_task(task, launch, &paths).await?;
+        }
+        self.spawn(&launch.service.command, launch, &paths).await?;
+        let started = Started { revision: launch.revision.to_owned(), probe: launch.service.probe.clone() };
+        files::write_json(&self.record(), &started)
+    }
+
+    fn lay_out(&self, launch: &Launch, paths: &Paths) -> Result<()> {
+        let hand_over = |path: &Path| if self.drops_root { account::hand_over(path) } else { Ok(()) };
+        // The stack's folder, above this one, is what keeps other users out.
+        files::create_dir_with_mode(&self.folder, 0o755)?;
+        for folder in [&paths.config, &paths.secrets, &paths.scratch] {
+            files::remove_dir(folder)?;
+            files::create_dir_with_mode(folder, 0o755)?;
+        }
+        hand_over(&paths.scratch)?;
+        if launch.component.volume {
+            files::create_dir_with_mode(&paths.data, 0o700)?;
+            hand_over(&paths.data)?;
+        }
+        for (name, file) in &launch.service.files {
+            files::write_atomically(&paths.config.join(name), &file.0, files::PUBLIC)?;
+        }
+        for name in &launch.service.secret_files {
+            let path = paths.secrets.join(name.to_string());
+            files::write_atomically(&path, launch.credentials.get(*name), files::PRIVATE)?;
+            hand_over(&path)?;
+        }
+        Ok(())
+    }
+
+    async fn run_task(&self, task: &Task, launch: &Launch<'_>, paths: &Paths) -> Result<()> {
+        let on_this_side =
+            |path: &PathBuf| self.folder.join(path.strip_prefix(account::inherited_folder()).unwrap_or(path));
+        let product = task.creates.as_ref().map(on_this_side);
+        if let Some(product) = &product {
+            if fs_err::exists(product)? {
+                return Ok(());
+            }
+            files::remove_dir(&product.with_added_extension("partial"))?;
+        }
+        let status = self.spawn(&task.command, launch, paths).await?.wait().await?;
+        if !status.success() {
+            bail!(Died(format!("its {} step ended with {status}", task.name)));
+        }
+        if let Some(product) = &product {
+            fs_err::rename(product.with_added_extension("partial"), product)?;
+            fs_err::File::open(product.join(".."))?.sync_all()?;
+        }
+        Ok(())
+    }
+
+    async fn spawn(&self, argv: &[String], launch: &Launch<'_>, paths: &Paths) -> Result<Child> {
+        let mut command = process::command(argv, &paths.runtime, &paths.scratch)?;
+        process::set_variables(&mut command, &launch.service.env.0, &launch.service.secret_env, launch.credentials);
+        if self.drops_root {
+            account::drop_root(&mut command, &self.folder)?;
+        }
+        self.process.spawn(command).await
+    }
+
+    async fn observe(&self) -> Result<Observation> {
+        let Some(started) = files::read_json::<Started>(&self.record())? else { return Ok(Observation::STOPPED) };
+        let health = if !self.process.is_alive()? {
+            Health::Failed("its process exited".to_owned())
+        } else if probe::passes(&started.probe).await {
+            Health::Ready
+        } else {
+            Health::Starting("starting".to_owned())
+        };
+        Ok(Observation { health, revision: Some(started.revision) })
+    }
+
+    pub fn watch(self) -> Observations {
+        let polls = stream::unfold((self, std::time::Duration::ZERO), async |(service, pause)| {
+            tokio::time::sleep(pause).await;
+            let seen = service.observe().await;
+            let is_settled = seen.as_ref().is_ok_and(|seen| seen.health == Health::Ready);
+            Some((seen, (service, POLL_INTERVAL * if is_settled { 10 } else { 2 })))
+        });
+        polls.boxed_local()
+    }
+}

@@ -1,0 +1,133 @@
+//! The one boundary between what a stack is and where it runs.
+
+mod kubernetes;
+mod local;
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use futures::TryStreamExt;
+use futures::stream::LocalBoxStream;
+
+use crate::events::Step;
+use crate::job::submission::Submission;
+use crate::project::Project;
+use crate::stack::catalog::Component;
+use crate::stack::model::TargetName;
+use crate::stack::service::Service;
+use crate::stack::template::Site;
+use crate::state::{Credentials, State};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Health {
+    Stopped,
+    /// With what it is doing.
+    Starting(String),
+    Ready,
+    /// With the reason.
+    Failed(String),
+}
+
+impl fmt::Display for Health {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Stopped => write!(formatter, "stopped"),
+            Self::Starting(activity) => write!(formatter, "{activity}"),
+            Self::Ready => write!(formatter, "ready"),
+            Self::Failed(reason) => write!(formatter, "failed: {reason}"),
+        }
+    }
+}
+
+pub struct Observation {
+    pub health: Health,
+    /// Which description of the service this is.
+    pub revision: Option<String>,
+}
+
+impl Observation {
+    const STOPPED: Self = Self { health: Health::Stopped, revision: None };
+}
+
+/// A service, a setup task or a job ended badly, for this reason. Its log has the rest.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Died(pub String);
+
+pub struct Launch<'a> {
+    pub component: &'a Component,
+    pub service: &'a Service,
+    pub revision: &'a str,
+    pub credentials: &'a Credentials,
+}
+
+pub type Observations = LocalBoxStream<'static, Result<Observation>>;
+pub type LineSink<'a> = &'a mut dyn FnMut(&str);
+
+/// Every method that changes something is safe to repeat, and quick when there is nothing to do.
+#[async_trait(?Send)]
+pub trait Target {
+    /// Fails if this machine cannot run the target at all.
+    async fn preflight(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn pull_tools(&self, _step: &Step) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns where the runtime now is: a folder or an image.
+    async fn pull_runtime(&self, component: &Component, step: &Step) -> Result<String>;
+
+    /// Creates whatever services run on.
+    async fn provision(&self, _step: &Step) -> Result<()> {
+        Ok(())
+    }
+
+    /// Puts a pulled runtime on what was provisioned.
+    async fn deliver(&self, _component: &Component, _step: &Step) -> Result<()> {
+        Ok(())
+    }
+
+    /// Where the component runs, and a text that changes whenever what the target runs it from does.
+    async fn locate(&self, component: &Component, step: &Step) -> Result<(Site, String)>;
+
+    /// Replaces whatever runs under the component's name. Does not wait for it to be ready.
+    async fn start(&self, launch: &Launch<'_>, step: &Step) -> Result<()>;
+
+    /// The service as it is now, and then as it changes.
+    async fn watch(&self, component: &Component) -> Result<Observations>;
+
+    async fn observe(&self, component: &Component) -> Result<Observation> {
+        self.watch(component).await?.try_next().await?.context("the watch ended")
+    }
+
+    async fn logs(&self, component: &Component, follow: bool, sink: LineSink<'_>) -> Result<()>;
+
+    /// Runs a job to its end, passing on the driver's log.
+    async fn run_job(&self, job: &Submission, credentials: &Credentials, step: &Step, sink: LineSink<'_>)
+    -> Result<()>;
+
+    /// Stops the job if it still runs, and removes what it left.
+    async fn clear_job(&self, job: &Submission) -> Result<()>;
+
+    /// Removes everything that runs, dependants first. Keeps the data.
+    async fn take_down(&self) -> Result<()>;
+
+    fn data_location(&self) -> String;
+
+    async fn delete_data(&self) -> Result<()>;
+
+    /// Variables for the user's own tools, beyond the services' addresses.
+    fn variables(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+}
+
+pub fn open<'a>(name: TargetName, project: &'a Project, state: &State) -> Box<dyn Target + 'a> {
+    match name {
+        TargetName::Local => Box::new(local::Local::new(project, state)),
+        TargetName::Kind => Box::new(kubernetes::Kubernetes::new(project, state)),
+    }
+}

@@ -1,0 +1,26 @@
+version: 1
+name: dev
+
+cluster:
+  target: kind # or `local`, which needs no Docker
+
+components:
+  minio: { buckets: [lakehouse] }
+  postgres: {}
+  hive-metastore: {}
+  trino: {}
+  spark: {}
+
+seeds:
+  taxi:
+    # January 2009, from the New York City Taxi and Limousine Commission: 14,092,413 rows, 448 MiB.
+    from: https://d37ci6vzurychx.cloudfront.net/trip-data/yellow_tripdata_2009-01.parquet
+    # For `seed --sample`: synthetic rows with the same columns.
+    sample: ../data/yellow_sample.parquet
+    to: s3://lakehouse/raw/yellow_tripdata/y=2009/m=01/
+
+checks:
+  every-trip-arrived:
+    sql: SELECT count(*) FROM lakehouse.raw.taxis_spark
+    equals: { rows_of: taxi }
+    after: spark-iceberg

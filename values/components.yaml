@@ -1,0 +1,113 @@
+# What each component is made of and how it relates to the others. How it runs is in <name>.yaml.j2.
+# After changing `packages`, run `lakehouse lock`.
+
+components:
+  minio:
+    namespace: minio
+    ports: { api: 9000, console: 9001 }
+    addresses: { api: http, console: http }
+    settings: [buckets, config, env, memory, ports]
+    memory: 256Mi
+    volume: true
+    packages:
+      conda: [minio-server ==2025.01.20.14.49.07]
+
+  postgres:
+    namespace: metastore
+    ports: { sql: 5432 }
+    addresses: { sql: postgresql }
+    settings: [config, env, memory, ports]
+    memory: 128Mi
+    volume: true
+    refuses_root: true
+    # SIGTERM would wait for every client to leave.
+    stop_signal: SIGINT
+    packages:
+      conda: [postgresql ==18.6]
+
+  hive-metastore:
+    namespace: metastore
+    ports: { thrift: 9083 }
+    addresses: { thrift: thrift }
+    settings: [config, env, memory, ports]
+    memory: 512Mi
+    needs: [minio, postgres]
+    starts_after: [minio, postgres]
+    packages:
+      # postgresql is here for psql, which creates the schema in one transaction.
+      conda: [openjdk ==17.0.18, postgresql ==18.6]
+      maven:
+        # 4.0.1 removed `get_table`, which the Hive client inside Spark still calls.
+        - unpack: org.apache.hive:hive-standalone-metastore-server:4.0.0:tar.gz:bin
+          only: [lib, scripts/metastore/upgrade/postgres]
+          into: share/metastore
+        # What the metastore expects from a Hadoop installation, and S3A.
+        - into: share/metastore/hadoop
+          jars:
+            - org.apache.hadoop:hadoop-client-api:3.3.6
+            - org.apache.hadoop:hadoop-client-runtime:3.3.6
+            - org.apache.hadoop:hadoop-hdfs:3.3.6
+            - org.apache.hadoop:hadoop-aws:3.3.6
+            - com.amazonaws:aws-java-sdk-core:1.12.797
+            - com.amazonaws:aws-java-sdk-s3:1.12.797
+            - com.amazonaws:aws-java-sdk-dynamodb:1.12.797
+            - com.google.code.gson:gson:2.10.1
+            - commons-collections:commons-collections:3.2.2
+            - commons-io:commons-io:2.16.1
+            - javax.servlet:javax.servlet-api:3.1.0
+            - joda-time:joda-time:2.12.7
+            - org.apache.httpcomponents:httpclient:4.5.13
+            - org.slf4j:slf4j-api:1.7.36
+        # The bundled driver predates this Postgres, so this one goes first on the class path.
+        - into: share/metastore/jdbc
+          jars: [org.postgresql:postgresql:42.7.15]
+
+  trino:
+    namespace: trino
+    ports: { http: 8080 }
+    addresses: { http: http }
+    settings: [catalogs, config, env, memory, ports]
+    memory: 2Gi
+    needs: [hive-metastore, minio]
+    packages:
+      conda: [openjdk ==24.0.2]
+      maven:
+        # 476 is the last server published to Maven.
+        - { unpack: "io.trino:trino-server-core:476:tar.gz", only: [lib], into: share/trino }
+        - { unpack: "io.trino:trino-iceberg:476:zip", into: share/trino/plugin/iceberg }
+        - { unpack: "io.trino:trino-hive:476:zip", into: share/trino/plugin/hive }
+
+  spark:
+    namespace: spark-operator
+    role: engine
+    settings: [conf, env]
+    needs: [hive-metastore, minio]
+    packages:
+      # PySpark 3.5 supports Python up to 3.11, and its pandas API breaks on NumPy 2 and pandas 3.
+      conda: [pyspark ==3.5.5, python 3.11.*, openjdk ==17.0.18, numpy <2, pandas <3]
+      conda_on_linux: [tini, procps-ng]
+      maven:
+        - into: lib/python3.11/site-packages/pyspark/jars
+          jars:
+            - org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0
+            - org.apache.iceberg:iceberg-aws-bundle:1.12.0
+            # Must be the version of the Hadoop client inside Spark.
+            - org.apache.hadoop:hadoop-aws:3.3.4
+            - com.amazonaws:aws-java-sdk-core:1.12.797
+            - com.amazonaws:aws-java-sdk-s3:1.12.797
+            - com.amazonaws:aws-java-sdk-dynamodb:1.12.797
+
+# Programs that lakehouse itself runs.
+tools:
+  kubernetes-tools:
+    conda: [kubernetes-kind ==0.31.0, kubernetes-helm ==4.2.0]
+  # Installs a runtime inside `docker build`.
+  micromamba:
+    conda: [micromamba ==2.9.0]
+  # Only for machines with no `mvn` of their own.
+  maven:
+    conda: [maven ==3.9.16, openjdk ==17.0.18]
+
+# Built for the kind release above, and the newest of its images that still boots on cgroup v1.
+node_image: kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48
+base_image: debian:bookworm-slim
