@@ -31,4 +31,4 @@ RUN chmod 755 /opt/entrypoint.sh \
 ENV SPARK_HOME=/opt/spark JAVA_HOME=/opt/lakehouse/lib/jvm
 WORKDIR /opt/spark/work-dir
 USER 185:185
-ENTRYPOINT ["tini", "-s", "--", "/opt/entrypoint.sh"]
+ENTRYPOINT ["tini", "--", "/opt/entrypoint.sh"]

@@ -63,7 +63,7 @@ async fn wait_until_ready(instance: &Instance<'_>, component: &Component, revisi
         let seen = observations.try_next().await?.context("the watch ended")?;
         match seen.health {
             _ if seen.revision.as_deref() != Some(revision) => {}
-            Health::Ready => return Ok(()),
+            Health::Ready => return instance.target.wait_for_routes(component).await,
             Health::Failed(reason) => bail!(target::Died(reason)),
             Health::Starting(activity) => step.doing(&activity),
             Health::Stopped => {}

@@ -103,6 +103,11 @@ pub trait Target {
         self.watch(component).await?.try_next().await?.context("the watch ended")
     }
 
+    /// Returns once the addresses of a service that has just become ready lead to it.
+    async fn wait_for_routes(&self, _component: &Component) -> Result<()> {
+        Ok(())
+    }
+
     async fn logs(&self, component: &Component, follow: bool, sink: LineSink<'_>) -> Result<()>;
 
     /// Runs a job to its end, passing on the driver's log.

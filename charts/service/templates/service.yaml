@@ -4,7 +4,7 @@ metadata:
   name: {{ .Release.Name }}
 spec:
   type: NodePort
-  # Routes exist before the pod is ready, so whatever starts right after it can connect at once.
+  # With one pod there is nowhere else to send traffic, and its route can be made while it starts.
   publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: {{ .Release.Name }}

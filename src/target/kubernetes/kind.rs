@@ -152,6 +152,12 @@ impl Kind {
         Ok(path)
     }
 
+    /// Asked on the node, because Docker's proxy on the host accepts connections that lead nowhere.
+    pub async fn routes(&self, well_known_port: u16) -> bool {
+        let connect = format!(": </dev/tcp/$HOSTNAME/{}", node_port(well_known_port));
+        docker::run(&["exec", &self.node(), "timeout", "1", "bash", "-c", &connect]).await.is_ok()
+    }
+
     /// A half-loaded image does not count.
     pub async fn has_image(&self, tag: &str) -> Result<bool> {
         let filter = format!("name=={tag:?}");

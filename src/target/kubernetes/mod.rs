@@ -11,6 +11,7 @@ mod objects;
 mod pods;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -180,6 +181,16 @@ impl Target for Kubernetes<'_> {
         };
         let snapshots = cluster.watch_pods(&component.namespace, &pods::selector(component));
         Ok(snapshots.map_ok(|all| pods::current(&all).map_or(Observation::STOPPED, pods::observe)).boxed_local())
+    }
+
+    async fn wait_for_routes(&self, component: &Component) -> Result<()> {
+        // kube-proxy follows a second or more behind the pod, and reports its progress nowhere.
+        for port in component.ports.values() {
+            while !self.kind.routes(*port).await {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+        Ok(())
     }
 
     async fn logs(&self, component: &Component, follow: bool, sink: LineSink<'_>) -> Result<()> {

@@ -1,0 +1,26 @@
+//! A service that cannot start, and the `up` after the mistake is mended.
+
+use crate::harness::{COUNT_TRIPS, SAMPLE_ROWS, stack_with_trips};
+
+crate::trials![a_service_that_dies_while_starting_fails_up_with_its_log];
+
+fn a_service_that_dies_while_starting_fails_up_with_its_log() {
+    let project = stack_with_trips();
+    let cases = [
+        // Before it listens.
+        (
+            "postgres: { config: { no_such_setting: 1 } }, trino: {}",
+            "postgres",
+            "unrecognized configuration parameter \"no_such_setting\"",
+        ),
+        // After it has begun to listen.
+        ("trino: { catalogs: { hive: { no.such.property: 1 } } }", "trino", "'no.such.property' was not used"),
+    ];
+    for (components, service, cause) in cases {
+        let file = project.variant(&format!("components: {{ {components} }}"));
+        let outcome = project.run(&["up", "-f", file]).exits(1);
+        outcome.says(&format!("{service} failed")).says(cause).says(&format!("lakehouse logs {service}"));
+    }
+    project.up();
+    assert_eq!(project.query(COUNT_TRIPS), SAMPLE_ROWS);
+}

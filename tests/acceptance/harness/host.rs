@@ -1,0 +1,85 @@
+//! Looks at what runs, without asking lakehouse.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::{Project, on_kind};
+
+/// Those that were there before any stack.
+pub static EARLIER_LISTENERS: LazyLock<BTreeSet<SocketAddr>> = LazyLock::new(listeners);
+
+/// Every listening TCP socket in this network namespace.
+pub fn listeners() -> BTreeSet<SocketAddr> {
+    const LISTEN: &str = "0A";
+    let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
+    let sockets = tables.iter().flat_map(|table| table.lines()).map(|line| line.split_whitespace().collect::<Vec<_>>());
+    sockets.filter(|fields| fields[3] == LISTEN).map(|fields| parse_address(fields[1])).collect()
+}
+
+fn parse_address(text: &str) -> SocketAddr {
+    let (address, port) = text.split_once(':').unwrap();
+    let words = hex::decode(address).unwrap();
+    let bytes: Vec<u8> =
+        words.chunks(4).flat_map(|word| u32::from_be_bytes(word.try_into().unwrap()).to_ne_bytes()).collect();
+    let address = match <[u8; 4]>::try_from(&bytes[..]) {
+        Ok(v4) => IpAddr::from(v4),
+        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).unwrap()).to_canonical(),
+    };
+    SocketAddr::new(address, u16::from_str_radix(port, 16).unwrap())
+}
+
+fn processes() -> impl Iterator<Item = PathBuf> {
+    std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.join("cmdline").exists())
+}
+
+/// Of every process that this machine can see, those in pods included.
+pub fn command_lines() -> String {
+    let lines = processes().filter_map(|process| std::fs::read(process.join("cmdline")).ok());
+    lines.map(|bytes| String::from_utf8_lossy(&bytes).into_owned() + "\n").collect()
+}
+
+/// Those that hold open, or work in, anything in the stack's folder.
+pub fn processes_of(project: &Project) -> Vec<PathBuf> {
+    let is_inside = |link: PathBuf| link.read_link().is_ok_and(|path| path.starts_with(project.state_folder()));
+    processes().filter(|process| ["cwd", "fd/0", "fd/2"].iter().any(|link| is_inside(process.join(link)))).collect()
+}
+
+pub fn docker(arguments: &[&str]) -> String {
+    duct::cmd("docker", arguments).read().unwrap()
+}
+
+/// The name of the stack's cluster and volume.
+pub fn docker_name(project: &Project) -> String {
+    let state: Value =
+        serde_json::from_slice(&std::fs::read(project.state_folder().join("state.json")).unwrap()).unwrap();
+    format!("lakehouse-{}-{:.8}", project.name, state["id"].as_str().unwrap())
+}
+
+pub fn kubectl(project: &Project, arguments: &[&str]) -> String {
+    let node = format!("{}-control-plane", docker_name(project));
+    docker(&[&["exec", &node, "kubectl", "--kubeconfig=/etc/kubernetes/admin.conf"], arguments].concat())
+}
+
+/// Names each running service and job in a way that changes if it restarts.
+pub fn running(project: &Project) -> BTreeSet<String> {
+    if on_kind() {
+        let columns = "custom-columns=:metadata.name,:status.containerStatuses[0].containerID";
+        let pods =
+            kubectl(project, &["get", "pods", "-A", "--field-selector=metadata.namespace!=kube-system", "-o", columns]);
+        return pods
+            .lines()
+            .map(|line| line.split_whitespace().collect())
+            .filter(|line: &String| !line.is_empty())
+            .collect();
+    }
+    // Postgres starts and ends a process for each connection.
+    let is_connection = |process: &PathBuf| {
+        std::fs::read(process.join("cmdline")).is_ok_and(|line| line.is_empty() || line.starts_with(b"postgres: "))
+    };
+    let lasting = processes_of(project).into_iter().filter(|process| !is_connection(process));
+    lasting.map(|process| process.display().to_string()).collect()
+}

@@ -1,0 +1,241 @@
+//! Throwaway projects, each with a home of its own. Only the download cache is shared with the user.
+
+pub mod bucket;
+pub mod host;
+pub mod server;
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const STACK_FILE: &str = "stacks/lakehouse.yaml";
+pub const SAMPLE_ROWS: &str = "1000";
+pub const COUNT_TRIPS: &str = "SELECT count(*) FROM lakehouse.raw.taxis_spark";
+pub const USERS_KUBECONFIG: &str = "this is the user's: not even [ valid YAML";
+pub const USERS_TOKEN: &str = "the-users-own-aws-token";
+
+pub fn target() -> String {
+    std::env::var("LAKEHOUSE_TEST_TARGET").unwrap_or_else(|_| "local".to_owned())
+}
+
+pub fn on_kind() -> bool {
+    target() == "kind"
+}
+
+static SHARED: Mutex<Option<Arc<Project>>> = Mutex::new(None);
+
+/// The default stack, up.
+pub fn shared_stack() -> Arc<Project> {
+    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    let project = shared.get_or_insert_with(|| Arc::new(Project::new("shared"))).clone();
+    if project.health().values().any(|health| health != "ready") {
+        project.up();
+    }
+    project
+}
+
+/// The default stack, up, with the main job's table.
+pub fn stack_with_trips() -> Arc<Project> {
+    let project = shared_stack();
+    if project.run(&["verify"]).status != 0 {
+        project.run(&["seed", "--sample"]).succeeds();
+        project.run(&["run", "jobs/main_iceberg.yaml"]).succeeds();
+    }
+    project
+}
+
+pub fn purge_shared_stack() {
+    SHARED.lock().unwrap_or_else(PoisonError::into_inner).take();
+}
+
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "\n--- stdout\n{}\n--- stderr\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Self {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.stderr.contains(text), "expected {text:?} in:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn prints(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "expected {text:?} in:\n{}", self.stdout);
+        self
+    }
+
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.succeeds().stdout).unwrap()
+    }
+}
+
+/// Purged when dropped.
+pub struct Project {
+    /// Closed to other users, as root's home is.
+    root: TempDir,
+    pub name: String,
+    pub folder: PathBuf,
+    pub home: PathBuf,
+}
+
+impl Project {
+    pub fn new(name: &str) -> Self {
+        let root = tempfile::Builder::new().prefix("lakehouse test ").tempdir().unwrap();
+        let path = root.path().canonicalize().unwrap();
+        std::fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+        let project = Self { root, name: name.to_owned(), folder: path.join(name), home: path.join("home") };
+        std::fs::create_dir(&project.folder).unwrap();
+        std::fs::write(project.users_kubeconfig(), USERS_KUBECONFIG).unwrap();
+        project.run(&["init"]).succeeds();
+        project
+    }
+
+    /// A second project of the same user.
+    pub fn beside(&self, name: &str) -> Self {
+        let mut other = Self::new(name);
+        other.home = self.home.clone();
+        other
+    }
+
+    pub fn users_kubeconfig(&self) -> PathBuf {
+        self.root.path().join("kubeconfig")
+    }
+
+    pub fn state_folder(&self) -> PathBuf {
+        self.home.join("stacks").join(&self.name)
+    }
+
+    pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
+        let path = self.folder.join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, contents).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> Vec<u8> {
+        std::fs::read(self.folder.join(path)).unwrap()
+    }
+
+    /// Another stack file for the same stack, to pass to `-f`.
+    pub fn variant(&self, body: &str) -> &'static str {
+        let file = "stacks/variant.yaml";
+        self.write(file, format!("version: 1\nname: {}\n{body}", self.name));
+        file
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_lakehouse"));
+        command.args(arguments).current_dir(&self.folder).stdin(Stdio::null()).env_remove("LAKEHOUSE_NAME");
+        command.env("LAKEHOUSE_HOME", &self.home).env("KUBECONFIG", self.users_kubeconfig());
+        command.env("AWS_SESSION_TOKEN", USERS_TOKEN).env("HELM_KUBECONTEXT", "the-users-own");
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Outcome {
+        self.finish(&mut self.command(arguments))
+    }
+
+    /// Every command's output is also searched for credentials, except that of `env`.
+    pub fn finish(&self, command: &mut Command) -> Outcome {
+        let output = command.output().unwrap();
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        if command.get_args().next().is_some_and(|name| name != "env") {
+            self.assert_no_credentials("the output", &format!("{stdout}{stderr}"));
+        }
+        Outcome { status: output.status.code().expect("it was killed"), stdout, stderr }
+    }
+
+    /// Returns once the command has printed `line`.
+    pub fn start_until(&self, arguments: &[&str], line: &str) -> Child {
+        let mut child = self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        assert!(lines.any(|printed| printed == line), "it ended without printing {line:?}");
+        child
+    }
+
+    pub fn up(&self) -> Outcome {
+        self.run(&["up", "--locked", "--target", &target()]).succeeds()
+    }
+
+    pub fn health(&self) -> BTreeMap<String, String> {
+        let status = self.run(&["status", "--json"]).json();
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        status["services"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|service| (text(&service["name"]), text(&service["health"])))
+            .collect()
+    }
+
+    pub fn env(&self) -> BTreeMap<String, String> {
+        serde_json::from_value(self.run(&["env", "--format", "json"]).json()).unwrap()
+    }
+
+    /// The rows of a query as CSV, without the header.
+    pub fn query(&self, sql: &str) -> String {
+        let csv = self.run(&["sql", "--format", "csv", sql]).succeeds().stdout;
+        csv.split_once('\n').map_or("", |(_, rows)| rows.trim_end()).to_owned()
+    }
+
+    pub fn credentials(&self) -> Vec<String> {
+        let json = std::fs::read(self.state_folder().join("credentials.json")).unwrap_or_else(|_| b"{}".to_vec());
+        serde_json::from_slice::<BTreeMap<String, String>>(&json).unwrap().into_values().collect()
+    }
+
+    #[track_caller]
+    pub fn assert_no_credentials(&self, place: &str, text: &str) {
+        assert!(self.credentials().iter().all(|secret| !text.contains(secret)), "a credential is in {place}");
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        let _ = self.command(&["down", "--purge", "--yes"]).output();
+    }
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).into_iter().filter_map(Result::ok);
+    entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+}
+
+/// A Python job, with `extra` lines under `spec:`.
+pub fn write_job(project: &Project, name: &str, python: &str, extra: &str) -> String {
+    project.write(&format!("jobs/{name}.py"), python);
+    let header =
+        format!("apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\nmetadata: {{ name: {name} }}");
+    let path = format!("jobs/{name}.yaml");
+    project.write(&path, format!("{header}\nspec:\n  type: Python\n  mainApplicationFile: {name}.py\n{extra}"));
+    path
+}
+
+/// Starts a job that has used an executor and will then wait until it is stopped.
+pub fn start_endless_job(project: &Project) -> Child {
+    let job = write_job(project, "endless", include_str!("../jobs/endless.py"), "");
+    project.start_until(&["run", &job], "waiting")
+}
+
+pub fn interrupt(mut child: Child) -> Option<i32> {
+    let pid = nix::unistd::Pid::from_raw(child.id().try_into().unwrap());
+    nix::sys::signal::kill(pid, nix::sys::signal::SIGINT).unwrap();
+    child.wait().unwrap().code()
+}

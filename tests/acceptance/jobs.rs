@@ -1,0 +1,98 @@
+//! `run`: what a job is given, and how it ends.
+
+use serde_json::{Value, json};
+
+use crate::harness::server::dead_url;
+use crate::harness::{
+    COUNT_TRIPS, SAMPLE_ROWS, host, interrupt, on_kind, shared_stack, stack_with_trips, start_endless_job, write_job,
+};
+
+crate::trials![
+    the_pi_job_runs,
+    a_job_gets_its_files_and_text_unchanged,
+    a_job_for_another_s3_gets_no_credentials,
+    a_failed_job_exits_1_with_its_exception,
+    a_failed_check_after_a_job_exits_1,
+    an_interrupted_job_leaves_nothing_running,
+];
+
+fn the_pi_job_runs() {
+    let project = shared_stack();
+    project.run(&["run", "jobs/spark_pi.yaml"]).succeeds().prints("Pi is roughly 3.14");
+    project.run(&["logs", "spark-pi"]).succeeds().prints("Pi is roughly 3.14");
+}
+
+fn a_job_gets_its_files_and_text_unchanged() {
+    let project = stack_with_trips();
+    let awkward = r#"a b "c" 'd' \e $(AWS_REGION) $$ é;#"#;
+    project.write("jobs/lib, v2/helper.py", "ANSWER = 42");
+    project.write("jobs/notes.txt", "noted");
+    let env = json!([{ "name": "AWKWARD", "value": awkward }, { "name": "AWS_SECRET_ACCESS_KEY", "value": "wrong" }]);
+    // A catalog of the job's own, set up as existing manifests do it.
+    let conf = json!({
+        "spark.awkward": awkward,
+        "spark.sql.catalog.own": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.own.uri": "thrift://hive-metastore.metastore.svc.cluster.local:9083",
+        "spark.sql.catalog.own.io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
+        "spark.sql.catalog.own.s3.endpoint": "http://minio.minio.svc.cluster.local:9000",
+        "spark.sql.catalog.own.s3.path-style-access": "true",
+    });
+    let arguments = json!([awkward, "--verbose", ""]);
+    let spec = format!(
+        "  arguments: {arguments}\n  sparkConf: {conf}\n  driver: {{ env: {env}, sidecars: [] }}\n  executor: {{ env: {env} }}
+  deps: {{ pyFiles: ['lib, v2/helper.py'], files: [notes.txt] }}"
+    );
+    let job = write_job(&project, "report", include_str!("jobs/report.py"), &spec);
+
+    let outcome = project.run(&["run", &job]).succeeds().says("no effect here: driver.sidecars");
+    let report: Value =
+        serde_json::from_str(outcome.stdout.lines().find(|line| line.starts_with('{')).unwrap()).unwrap();
+    assert_eq!((&report["arguments"], &report["conf"]), (&arguments, &json!(awkward)));
+    assert_eq!(report["trips"].to_string(), SAMPLE_ROWS);
+    for role in ["driver", "executor"] {
+        let expected = json!({ "host": report[role]["host"], "helper": 42, "file": "noted", "variable": awkward,
+            "token": null, "secret": "[s3-secret-key]" });
+        assert_eq!(report[role], expected, "on the {role}");
+    }
+    let [driver, executor] = ["driver", "executor"].map(|role| report[role]["host"].as_str().unwrap());
+    if on_kind() {
+        assert!(driver.ends_with("-driver") && executor.ends_with("-exec-1"), "{driver} and {executor}");
+    } else {
+        assert_eq!(driver, executor);
+    }
+}
+
+fn a_job_for_another_s3_gets_no_credentials() {
+    let project = shared_stack();
+    let python = "import os\nprint('keys:', [name for name in os.environ if 'ACCESS_KEY' in name])";
+    let job = write_job(&project, "foreign", python, &format!("  hadoopConf: {{ fs.s3a.endpoint: '{}' }}", dead_url()));
+    project.run(&["run", &job]).succeeds().says("does not get the stack's credentials").prints("keys: []");
+}
+
+fn a_failed_job_exits_1_with_its_exception() {
+    let project = stack_with_trips();
+    let python = "from pyspark.sql import SparkSession, functions
+spark = SparkSession.builder.getOrCreate()
+spark.range(9).select(functions.raise_error('no such fare').cast('int')).writeTo('raw.taxis_spark').createOrReplace()";
+    let job = write_job(&project, "broken", python, "");
+    project.run(&["run", &job]).exits(1).says("job broken failed").says("no such fare").says("lakehouse logs broken");
+    assert_eq!(project.query(COUNT_TRIPS), SAMPLE_ROWS);
+}
+
+fn a_failed_check_after_a_job_exits_1() {
+    let project = shared_stack();
+    let job = write_job(&project, "idle", "", "");
+    let checks = "  after-it: { sql: SELECT 1, equals: 2, after: idle }\n  unrelated: { sql: SELECT 1, equals: 3 }";
+    let file = project.variant(&format!("components: {{ trino: {{}}, spark: {{}} }}\nchecks:\n{checks}"));
+    let outcome = project.run(&["run", &job, "-f", file]).exits(1).says("check after-it failed: expected 2, but got 1");
+    assert!(!outcome.stderr.contains("unrelated"), "{}", outcome.stderr);
+}
+
+fn an_interrupted_job_leaves_nothing_running() {
+    let project = shared_stack();
+    let before = host::running(&project);
+    let job = start_endless_job(&project);
+    assert!(host::running(&project).len() > before.len());
+    assert_eq!(interrupt(job), Some(130));
+    assert_eq!(host::running(&project), before);
+}

@@ -1,0 +1,83 @@
+//! `up` and `down`, again and again.
+
+use std::collections::BTreeSet;
+
+use crate::harness::bucket::Bucket;
+use crate::harness::{
+    COUNT_TRIPS, SAMPLE_ROWS, STACK_FILE, files_under, host, on_kind, shared_stack, stack_with_trips, start_endless_job,
+};
+
+crate::trials![
+    a_second_up_changes_nothing,
+    two_stacks_run_side_by_side,
+    tables_ports_and_credentials_outlive_down,
+    purge_asks_first_and_leaves_nothing,
+];
+
+fn a_second_up_changes_nothing() {
+    let project = stack_with_trips();
+    let releases =
+        || on_kind().then(|| host::kubectl(&project, &["get", "secrets", "-A", "-l", "owner=helm", "-o", "name"]));
+    let snapshot = || (host::running(&project), releases(), Bucket::of(&project).names("warehouse/"));
+    let before = snapshot();
+    assert!(before.0.len() >= 4, "{:?}", before.0);
+    let report = project.run(&["up"]).succeeds().stderr;
+    assert_eq!(snapshot(), before);
+    assert!(report.matches("unchanged").count() >= 5 && !report.contains("start"), "{report}");
+    assert_eq!(project.query("SHOW SCHEMAS LIKE '%probe%'"), "");
+}
+
+fn two_stacks_run_side_by_side() {
+    let first = stack_with_trips();
+    let second = first.beside("second");
+    second.write(STACK_FILE, "version: 1\nname: second\ncomponents: { minio: {} }");
+    second.up();
+    for variable in ["AWS_ENDPOINT_URL", "AWS_SECRET_ACCESS_KEY"] {
+        assert_ne!(first.env()[variable], second.env()[variable]);
+    }
+    Bucket::of(&second).put("raw/only-in-second", "");
+    assert_eq!(Bucket::of(&second).names("raw/"), ["only-in-second"]);
+    assert!(Bucket::of(&first).names("raw/only").is_empty());
+
+    second.run(&["down"]).succeeds();
+    let port = second.env()["AWS_ENDPOINT_URL"].replace("http://", "");
+    let _squatter = std::net::TcpListener::bind(port).unwrap();
+    second.run(&["up"]).exits(1).says("minio cannot have its port").says("ports:");
+    second.run(&["down", "--purge", "--yes"]).succeeds();
+    assert_eq!(first.query(COUNT_TRIPS), SAMPLE_ROWS);
+}
+
+fn tables_ports_and_credentials_outlive_down() {
+    let project = stack_with_trips();
+    let env = project.env();
+    project.run(&["down"]).succeeds();
+    assert_eq!(&host::listeners() - &host::EARLIER_LISTENERS, BTreeSet::new());
+    assert!(project.health().values().all(|health| health == "stopped"));
+    project.run(&["sql", COUNT_TRIPS]).exits(1).says("trino is not running").says("lakehouse up");
+
+    // With no --target: the last one is remembered.
+    project.run(&["up"]).succeeds();
+    assert_eq!(project.query("SELECT count(DISTINCT vendor_name) FROM raw.taxis_spark"), "3");
+    project.run(&["verify"]).succeeds().prints(SAMPLE_ROWS);
+    assert_eq!(project.env(), env);
+}
+
+fn purge_asks_first_and_leaves_nothing() {
+    let project = shared_stack();
+    project.run(&["down", "--purge"]).exits(2).says("deletes for good").says("--yes");
+    assert!(project.health().values().all(|health| health == "ready"));
+
+    let (docker_name, mut job) = (host::docker_name(&project), start_endless_job(&project));
+    project.run(&["down", "--purge", "--yes"]).succeeds();
+    assert_eq!(job.wait().unwrap().code(), Some(1));
+    assert_eq!(host::processes_of(&project), [] as [std::path::PathBuf; 0]);
+    assert_eq!(files_under(&project.home), [] as [std::path::PathBuf; 0]);
+    assert_eq!(&host::listeners() - &host::EARLIER_LISTENERS, BTreeSet::new());
+    if on_kind() {
+        let filter = format!("--filter=name={docker_name}");
+        assert_eq!(
+            host::docker(&["ps", "--all", "--quiet", &filter]) + &host::docker(&["volume", "ls", "--quiet", &filter]),
+            ""
+        );
+    }
+}

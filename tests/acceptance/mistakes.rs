@@ -1,0 +1,104 @@
+//! What is refused before anything starts.
+
+use crate::harness::server::Server;
+use crate::harness::{Project, STACK_FILE, files_under, write_job};
+
+crate::trials![
+    a_stack_file_mistake_names_the_line_and_the_fix,
+    every_mistake_is_reported_at_once,
+    a_manifest_mistake_names_the_line_and_the_fix,
+    no_docker_suggests_the_local_target,
+    a_package_with_the_wrong_checksum_is_refused,
+    locked_forbids_solving,
+    init_overwrites_nothing,
+    commands_before_up_say_so,
+];
+
+fn a_stack_file_mistake_names_the_line_and_the_fix() {
+    let project = Project::new("typo");
+    let cases = [
+        ("components:\n  trino:\n    memroy: 2Gi\n", "5: unknown key `memroy`; did you mean `memory`?"),
+        ("components:\n  trnio: {}\n", "4: unknown component `trnio`; did you mean `trino`?"),
+        (
+            "components:\n  trino:\n    memory: 2GB\n",
+            "5: `2GB` is not 64Mi of memory or more; write it like 512Mi or 2Gi",
+        ),
+        ("components:\n  trino:\n    buckets: [raw]\n", "5: trino has no setting `buckets`"),
+        ("cluster: { target: locl }\ncomponents: { trino: {} }\n", "3: unknown value `locl`; did you mean `local`?"),
+        ("components: { minio: {} }\nseeds:\n  a: { from: x, to: 's3://raw/' }\n", "5: no bucket `raw`; add it to"),
+        (
+            "components: { minio: {} }\nseeds:\n  a: { from: x, to: raw }\n",
+            "5: `raw` is not a place in S3; write s3://",
+        ),
+        ("components: { trino: {} }\nchecks:\n  a: { sql: x }\n", "5: check `a` needs `equals`, `min` or `max`"),
+        ("components: { trino: {} }\nchecks:\n  a:\n    sql: x\n    equals: { rows_of: b }\n", "7: no seed `b`"),
+        ("components:\n  trino: {}\n  trino: {}\n", "5: duplicate"),
+    ];
+    for (body, message) in cases {
+        let file = project.variant(body);
+        project.run(&["up", "-f", file]).exits(2).says(&format!("{file}:{message}"));
+    }
+    assert!(!project.home.exists());
+}
+
+fn every_mistake_is_reported_at_once() {
+    let project = Project::new("typos");
+    let file = project.variant("components:\n  sprak: {}\n  minio: { buckets: [Big] }\n");
+    project.run(&["up", "-f", file]).exits(2).says(":4: unknown component").says(":5: `Big` cannot name a bucket");
+}
+
+fn a_manifest_mistake_names_the_line_and_the_fix() {
+    let project = Project::new("manifest");
+    let job = write_job(&project, "job", "", "  driver:\n    memory: 512Mi\n  deps:\n    files: [absent.txt]\n");
+    let outcome = project.run(&["run", &job]).exits(2);
+    outcome
+        .says("jobs/job.yaml:8: Spark cannot read `512Mi`; write a whole number like 512m")
+        .says("jobs/job.yaml:10: there is no file");
+    project.write("old.yaml", "apiVersion: sparkoperator.k8s.io/v1beta1\nkind: SparkApplication\n");
+    project.run(&["run", "old.yaml"]).exits(2).says("old.yaml:1: `sparkoperator.k8s.io/v1beta1` is not supported");
+}
+
+fn no_docker_suggests_the_local_target() {
+    let project = Project::new("no-docker");
+    let no_engine = format!("unix://{}/absent.sock", project.folder.display());
+    for (variable, value) in [("PATH", "/nonexistent"), ("DOCKER_HOST", &no_engine)] {
+        project
+            .finish(project.command(&["up"]).env(variable, value))
+            .exits(1)
+            .says("needs Docker")
+            .says("--target local");
+    }
+    assert!(!project.home.exists());
+}
+
+fn a_package_with_the_wrong_checksum_is_refused() {
+    let (project, mirror) = (Project::new("tampered"), Server::serving(b"not the package"));
+    let cache = project.folder.join("cache");
+    let mut pull = project.command(&["pull", "--target", "local", "-f", project.variant("components: { minio: {} }")]);
+    pull.env("LAKEHOUSE_CACHE", &cache).env("CONDA_CHANNEL_ALIAS", &mirror.url);
+    project.finish(&mut pull).exits(1).says("refused minio-server-").says("checksum");
+    assert!(files_under(&cache).iter().all(|file| std::fs::read(file).unwrap().is_empty()));
+}
+
+fn locked_forbids_solving() {
+    let project = Project::new("locked");
+    project.write("stacks/lakehouse.lock", "version: 1\n");
+    project.run(&["pull", "--target", "local", "--locked"]).exits(2).says("does not cover").says("lakehouse lock");
+}
+
+fn init_overwrites_nothing() {
+    let project = Project::new("edited");
+    assert!(String::from_utf8(project.read(STACK_FILE)).unwrap().contains("\nname: edited\n"));
+    project.write("jobs/spark_pi.py", "my work");
+    project.run(&["init"]).exits(2).says("spark_pi.py already exists");
+    assert_eq!(project.read("jobs/spark_pi.py"), b"my work");
+}
+
+fn commands_before_up_say_so() {
+    let project = Project::new("unstarted");
+    for arguments in [&["sql", "SELECT 1"][..], &["seed"], &["verify"], &["env"], &["logs", "trino", "-f"]] {
+        project.run(arguments).exits(1).says("has not been started").says("lakehouse up");
+    }
+    assert!(project.health().values().all(|health| health == "stopped"));
+    project.run(&["down", "--purge"]).succeeds().says("nothing to remove");
+}
