@@ -1,7 +1,5 @@
 //! A stack that has been started at least once, and the ways to reach it from this machine.
 
-use std::net::Ipv4Addr;
-
 use anyhow::{Result, bail};
 
 use crate::error::Problem;
@@ -9,7 +7,7 @@ use crate::project::Project;
 use crate::s3::S3;
 use crate::stack::catalog::{MINIO, TRINO, catalog};
 use crate::state::{Credentials, State};
-use crate::target::{self, Target};
+use crate::target::{self, Health, Target};
 use crate::trino::Trino;
 
 pub struct Instance<'a> {
@@ -36,15 +34,12 @@ impl<'a> Instance<'a> {
         format!("{scheme}://127.0.0.1:{}", self.state.ports.get(component, listener))
     }
 
-    /// The address of a service that is accepting connections.
+    /// Asks the target, because while the service is down its port may be another stack's.
     pub async fn reach(&self, component: &str, listener: &str) -> Result<String> {
-        self.project.stack.require(component)?;
-        let port = self.state.ports.get(component, listener);
-        if tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.is_err() {
-            let stack = &self.project.stack.name;
-            bail!(
-                Problem::failure(format!("{component} is not running in stack `{stack}`")).hint("run `lakehouse up`")
-            );
+        let (service, _) = self.project.stack.require(component)?;
+        if matches!(self.target.observe(service).await?.health, Health::Stopped | Health::Failed(_)) {
+            let problem = format!("{component} is not running in stack `{}`", self.project.stack.name);
+            bail!(Problem::failure(problem).hint("run `lakehouse up`"));
         }
         Ok(self.address(component, listener))
     }

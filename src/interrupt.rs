@@ -1,5 +1,6 @@
-//! Ctrl-C and SIGTERM: work is dropped, but first it may undo what it started elsewhere.
+//! Ctrl-C, SIGTERM or a closed terminal: work is dropped, but first it may undo what it started elsewhere.
 
+use std::io::IsTerminal;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -21,9 +22,12 @@ static PENDING_CLEANUPS: RwLock<()> = RwLock::const_new(());
 pub async fn run_command(command: impl Future<Output = Result<()>>) -> Result<()> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
+    // Listening would undo `nohup`, which also takes the terminal away.
+    let mut hangup =
+        signal(if std::io::stderr().is_terminal() { SignalKind::hangup() } else { SignalKind::terminate() })?;
     let (cleaned_up, stop) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
         REQUESTED.cancel();
         tokio::select! {
             _ = tokio::time::timeout(CLEANUP_LIMIT, PENDING_CLEANUPS.write()) => {}

@@ -8,7 +8,7 @@ const ALARMS: [&str; 7] = ["ERROR", "FATAL", "PANIC", "Traceback (most", "Except
 
 /// From the first alarm near the end of the log, without Java's stack frames, indented for a message.
 pub fn telling_lines(log: &str) -> String {
-    let lines: Vec<&str> = log.lines().filter(|line| !is_noise(line)).collect();
+    let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty() && !is_stack_frame(line)).collect();
     let recent = &lines[lines.len().saturating_sub(LINES_SEARCHED)..];
     let alarm = recent.iter().position(|line| ALARMS.iter().any(|alarm| line.contains(alarm)));
     let mut shown = recent[alarm.unwrap_or(recent.len().saturating_sub(LAST_LINES))..].to_vec();
@@ -18,9 +18,9 @@ pub fn telling_lines(log: &str) -> String {
     shown.iter().map(|line| format!("\n  | {}", &line[..line.floor_char_boundary(LINE_WIDTH)])).collect()
 }
 
-fn is_noise(line: &str) -> bool {
-    let text = line.trim();
-    text.is_empty() || (line.starts_with('\t') && (text.starts_with("at ") || text.starts_with("... ")))
+pub fn is_stack_frame(line: &str) -> bool {
+    let text = line.trim_start();
+    line.starts_with('\t') && (text.starts_with("at ") || text.starts_with("... "))
 }
 
 #[cfg(test)]

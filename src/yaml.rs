@@ -67,6 +67,19 @@ pub fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<(T, Mistake
     Ok((value, Mistakes { file: file.to_owned(), lines, found: Vec::new() }))
 }
 
+/// JSON is YAML too, once the few characters that only JSON allows in a string are escaped.
+pub fn from_json(json: &str) -> String {
+    json.chars().fold(String::with_capacity(json.len()), |mut yaml, c| {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                yaml += &format!("\\u{:04x}", u32::from(c));
+            }
+            _ => yaml.push(c),
+        }
+        yaml
+    })
+}
+
 fn options() -> Options {
     // As in YAML 1.2, `no` is a word; and `007` keeps its zeros.
     serde_saphyr::options! { strict_booleans: true, leading_zero_numbers_as_strings: true, coerce_quoted_scalars: true }

@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::rows::{Format, Printer};
 use super::{Options, init, run};
 use crate::job::manifest::Manifest;
+use crate::stack::Stack;
 use crate::stack::model::TargetName;
 use crate::{converge, seed};
 
@@ -31,7 +32,7 @@ impl Demo {
         if found.is_none() && !own_file.exists() {
             init::write_project(Path::new(FOLDER), &options.reporter())?;
         }
-        let project = options.project_at(found.as_ref().unwrap_or(&own_file))?;
+        let project = options.open(found.as_ref().unwrap_or(&own_file), Stack::load)?;
         let folder = &project.stack.folder;
         let root = folder.parent().filter(|_| folder.ends_with("stacks")).unwrap_or(folder);
         let manifest = Manifest::load(&root.join("jobs/main_iceberg.yaml"))?;

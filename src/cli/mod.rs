@@ -85,21 +85,20 @@ impl Options {
     }
 
     fn project(&self) -> Result<Project> {
+        self.open(&self.require_stack_file()?, Stack::load)
+    }
+
+    fn require_stack_file(&self) -> Result<PathBuf> {
         let missing = || {
             Problem::input("there is no lakehouse.yaml or stacks/lakehouse.yaml here or in any folder above")
                 .hint("run `lakehouse init` to start a project, or name a stack file with -f")
         };
-        self.project_at(&self.find_stack_file()?.ok_or_else(missing)?)
+        Ok(self.find_stack_file()?.ok_or_else(missing)?)
     }
 
-    fn project_at(&self, file: &Path) -> Result<Project> {
+    fn open(&self, file: &Path, load: fn(&Path, Option<&str>) -> Result<Stack>) -> Result<Project> {
         let name = std::env::var("LAKEHOUSE_NAME").ok().filter(|name| !name.is_empty());
-        Ok(Project::new(
-            Stack::load(file, name.as_deref())?,
-            Folders::from_environment()?,
-            self.locked,
-            self.reporter(),
-        ))
+        Ok(Project::new(load(file, name.as_deref())?, Folders::from_environment()?, self.locked, self.reporter()))
     }
 }
 
@@ -122,7 +121,7 @@ async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
         Command::Run(run) => run.run(&options.project()?).await,
         Command::Sql(sql) => sql.run(&options.project()?).await,
         Command::Verify(verify) => verify.run(&options.project()?).await,
-        Command::Down(down) => down.run(&options.project()?).await,
+        Command::Down(down) => down.run(&options.open(&options.require_stack_file()?, Stack::load_name_only)?).await,
     }
 }
 

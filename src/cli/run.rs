@@ -13,7 +13,7 @@ use crate::{job, verify};
 pub struct Run {
     /// The manifest
     job: PathBuf,
-    /// Show Spark's own INFO messages too
+    /// Show Spark's own INFO messages and stack frames too
     #[arg(short, long)]
     verbose: bool,
 }

@@ -27,7 +27,7 @@ pub async fn purge(project: &Project) -> Result<bool> {
     let mut listing = "This deletes for good:".to_owned();
     for target in &targets {
         target.preflight().await?;
-        listing += &format!("\n  every table and object in {}", target.data_location());
+        listing += &format!("\n  every table and object in {}", target.data_location().await?);
     }
     project.reporter.note(&format!("{listing}\n  the credentials, ports and logs in {}", folder.display()));
     project.reporter.confirm(&format!("Delete stack {} and all its data?", project.stack.name))?;

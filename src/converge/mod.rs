@@ -92,7 +92,11 @@ async fn record_intent(project: &Project, stored: Option<State>, target: TargetN
         project.reporter.note(&format!(
             "Leaving {previous}. Its tables stay there, and come back with `lakehouse up --target {previous}`"
         ));
-        target::open(previous, project, &state).take_down().await?;
+        let left = target::open(previous, project, &state);
+        // With its engine off, nothing of it runs.
+        if left.preflight().await.is_ok() {
+            left.take_down().await?;
+        }
     }
     state.owner.clone_from(&stack.folder);
     state.target = target;

@@ -63,7 +63,12 @@ async fn wait_until_ready(instance: &Instance<'_>, component: &Component, revisi
         let seen = observations.try_next().await?.context("the watch ended")?;
         match seen.health {
             _ if seen.revision.as_deref() != Some(revision) => {}
-            Health::Ready => return instance.target.wait_for_routes(component).await,
+            Health::Ready => {
+                return tokio::select! {
+                    result = instance.target.wait_for_routes(component) => result,
+                    error = failure(instance, component) => Err(error),
+                };
+            }
             Health::Failed(reason) => bail!(target::Died(reason)),
             Health::Starting(activity) => step.doing(&activity),
             Health::Stopped => {}

@@ -11,12 +11,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use self::manifest::Manifest;
+use self::manifest::{Language, Manifest};
 pub use self::ship::open_job_files;
 use self::submission::Submission;
 use crate::error::Problem;
 use crate::instance::Instance;
-use crate::log_excerpt::telling_lines;
+use crate::log_excerpt::{is_stack_frame, telling_lines};
 use crate::project::Project;
 use crate::stack::catalog::{METASTORE, SPARK};
 use crate::stack::template;
@@ -58,10 +58,14 @@ pub async fn run(instance: &Instance<'_>, manifest: &Manifest, verbose: bool) ->
 
     files::create_dir_with_mode(&logs_folder(project), 0o700)?;
     let mut log = LineWriter::new(fs_err::File::create(logs_folder(project).join(manifest.name()))?);
+    let is_python = matches!(manifest.spec.language, Language::Python);
     let mut recent = VecDeque::new();
     let mut sink = |line: &str| {
         let line = instance.credentials.mask(line);
-        project.reporter.output(&line);
+        // The frames of a JVM job are its own; under Python they are only Spark's.
+        if verbose || !(is_python && is_stack_frame(&line)) {
+            project.reporter.output(&line);
+        }
         // The line has been shown, so failing to keep it is no reason to stop the job.
         let _ = writeln!(log, "{line}");
         if recent.len() == LINES_KEPT {

@@ -73,8 +73,13 @@ impl Submission {
         for (role, fields) in manifest.roles() {
             conf.extend(role_conf(role, fields));
         }
-        let [driver_env, executor_env] =
-            manifest.roles().map(|(_, fields)| engine.env.0.clone().into_iter().chain(fields.variables()).collect());
+        // Variables can also be spelt as properties. All of them go one way, so that none escapes inspection.
+        let spellings = [("spark.kubernetes.driverEnv.", &spec.driver), ("spark.executorEnv.", &spec.executor)];
+        let [driver_env, executor_env] = spellings.map(|(prefix, fields)| {
+            let as_properties = conf.extract_if(.., |key, _| key.starts_with(prefix));
+            let unprefixed = as_properties.map(|(key, value)| (key[prefix.len()..].to_owned(), value));
+            engine.env.0.clone().into_iter().chain(unprefixed).chain(fields.variables()).collect()
+        });
         Self {
             id: format!("{:.NAME_LENGTH_IN_ID$}-{}", manifest.name(), random_hex::<3>()),
             spark_home: engine.home,

@@ -68,11 +68,12 @@ impl Fetched {
 }
 
 impl Maven {
-    pub fn on_path(cache: &Path) -> Option<Self> {
-        let program = std::env::split_paths(&std::env::var_os("PATH")?)
-            .map(|folder| folder.join("mvn"))
-            .find(|mvn| mvn.is_file())?;
-        Some(Self { program, folder: cache.join("maven"), runtime: None })
+    /// Nothing unless it runs, and is new enough for the plugin.
+    pub async fn on_path(cache: &Path) -> Option<Self> {
+        let banner = tool::run("mvn --version", cmd!("mvn", "--batch-mode", "--version")).await.ok()?;
+        let version = banner.split_once("Apache Maven ")?.1.split(|c: char| !c.is_ascii_digit());
+        let is_recent = version.map_while(|part| part.parse::<u32>().ok()).ge([3, 6, 3]);
+        is_recent.then(|| Self { program: "mvn".into(), folder: cache.join("maven"), runtime: None })
     }
 
     pub fn in_runtime(cache: &Path, runtime: &Path) -> Self {
@@ -101,12 +102,28 @@ impl Maven {
     fn command(&self, project: &Path, repository: &Path) -> Result<Expression> {
         let repository = format!("-Dmaven.repo.local={}", repository.display());
         let options = ["--batch-mode", "--quiet", "--update-snapshots", &repository, &format!("{COPY_PLUGIN}:copy")];
-        let command = cmd(&self.program, options).dir(project);
+        let arguments = proxy_options().into_iter().chain(options.map(str::to_owned));
+        let command = cmd(self.program.as_os_str(), arguments).dir(project);
         let Some(runtime) = &self.runtime else { return Ok(command) };
         let trust = java_trust::write_system_store(project)?;
         let options = format!("{trust} {}", std::env::var("MAVEN_OPTS").unwrap_or_default());
         Ok(command.env("JAVA_HOME", runtime.join("lib/jvm")).env("MAVEN_OPTS", options))
     }
+}
+
+/// Java does not read proxy variables. One that needs a login belongs in `settings.xml`.
+fn proxy_options() -> Vec<String> {
+    let variable = |name: &str| std::env::var(name).or_else(|_| std::env::var(name.to_lowercase())).unwrap_or_default();
+    let Ok(proxy) = url::Url::parse(&variable("HTTPS_PROXY")) else { return Vec::new() };
+    let (host, port) = (proxy.host_str().unwrap_or_default(), proxy.port_or_known_default().unwrap_or(80));
+    let exempt = variable("NO_PROXY");
+    let exempt = exempt.split([',', ' ']).filter(|host| !host.is_empty()).map(|host| format!("|*{host}"));
+    vec![
+        "-Daether.connector.http.useSystemProperties=true".to_owned(),
+        format!("-Dhttps.proxyHost={host}"),
+        format!("-Dhttps.proxyPort={port}"),
+        format!("-Dhttp.nonProxyHosts=localhost{}", exempt.collect::<String>()),
+    ]
 }
 
 fn pom(artifacts: &[&Artifact]) -> String {

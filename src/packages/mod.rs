@@ -194,7 +194,7 @@ impl Packages {
 
     /// The user's own Maven if there is one, since it knows their mirrors and certificates.
     async fn maven(&self, step: &Step) -> Result<Maven> {
-        match Maven::on_path(&self.cache) {
+        match Maven::on_path(&self.cache).await {
             Some(maven) => Ok(maven),
             None => Ok(Maven::in_runtime(&self.cache, &Box::pin(self.install_tool("maven", step)).await?)),
         }

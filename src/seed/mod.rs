@@ -16,6 +16,7 @@ use crate::error::{Problem, suggest};
 use crate::events::Step;
 use crate::instance::Instance;
 use crate::s3::{Object, S3};
+use crate::stack::Stack;
 use crate::stack::model::Seed;
 
 const PARALLEL_FILES: usize = 16;
@@ -37,16 +38,24 @@ pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool) -> Res
         let step = project.reporter.step(format!("seed {name}"));
         // A seed with no sample is taken to be small already.
         let sample = seed.sample.as_deref().filter(|_| sample);
-        let files = source::gather(name, seed, sample, project, &step).await?;
-        load(&s3, name, seed, files, sample.is_some(), &step).await?;
+        let source = source::gather(name, seed, sample, project, &step).await?;
+        load(&s3, &project.stack, name, source.files, sample.is_some(), &step).await?;
     }
     Ok(())
 }
 
-async fn load(s3: &S3, name: &str, seed: &Seed, files: Vec<SourceFile>, is_sample: bool, step: &Step) -> Result<()> {
+async fn load(s3: &S3, stack: &Stack, name: &str, files: Vec<SourceFile>, is_sample: bool, step: &Step) -> Result<()> {
+    let seed = &stack.seeds[name];
     let destination = |file: &SourceFile| Object::new(&seed.to.bucket, format!("{}{}", seed.to.prefix, file.name));
     let wanted: BTreeMap<Object, SourceFile> = files.into_iter().map(|file| (destination(&file), file)).collect();
     let mut record = Record::read(s3, name).await?.unwrap_or_default();
+    if record.objects.keys().any(|object| !wanted.contains_key(object)) {
+        // A file that has moved to another seed is now that seed's to keep.
+        for other in stack.seeds.keys().filter(|other| *other != name) {
+            let theirs = Record::read(s3, other).await?.unwrap_or_default().objects;
+            record.objects.retain(|object, _| wanted.contains_key(object) || !theirs.contains_key(object));
+        }
+    }
     let mut stored = s3.list(&seed.to.bucket, &seed.to.prefix).await?;
     for object in record.objects.keys() {
         // It is outside the listing if `to:` has changed.

@@ -27,24 +27,24 @@ pub struct SourceFile {
     pub rows: Option<u64>,
 }
 
+pub struct Source {
+    pub files: Vec<SourceFile>,
+    /// Keeps another stack from refreshing a download while this one uploads it.
+    _lock: Option<std::fs::File>,
+}
+
 /// Every file is checked before any is uploaded, so that a bad source replaces nothing.
-pub async fn gather(
-    name: &str,
-    seed: &Seed,
-    sample: Option<&str>,
-    project: &Project,
-    step: &Step,
-) -> Result<Vec<SourceFile>> {
+pub async fn gather(name: &str, seed: &Seed, sample: Option<&str>, project: &Project, step: &Step) -> Result<Source> {
     let source = sample.unwrap_or(&seed.from);
     let checksum = seed.sha256.as_deref().filter(|_| sample.is_none());
     let Some(url) = Url::parse(source).ok().filter(|url| ["http", "https"].contains(&url.scheme())) else {
         let found = find(&project.stack.folder, source)
             .with_context(|| Problem::input(format!("seed {name} cannot read {source}")))?;
-        return inspect_all(found, checksum, step).await;
+        return Ok(Source { files: inspect_all(found, checksum, step).await?, _lock: None });
     };
 
     let download = remote::Download::new(&url, &project.folders.cache)?;
-    let _downloading = download.refresh(step).await.with_context(|| {
+    let lock = download.refresh(step).await.with_context(|| {
         let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
         Problem::failure(format!("seed {name} cannot download {shown}")).hint(match (&seed.sample, sample) {
             (Some(_), None) => "try again later, or run `lakehouse seed --sample`, which needs no network",
@@ -55,7 +55,7 @@ pub async fn gather(
     if result.is_err() {
         download.forget()?;
     }
-    result
+    Ok(Source { files: result?, _lock: Some(lock) })
 }
 
 /// A file, a folder or a glob, as paths with their names under the destination.

@@ -49,6 +49,22 @@ impl Stack {
         let (file, mut mistakes) = yaml::read::<StackFile>(path)?;
         validate::check(&file, &mut mistakes);
         mistakes.into_result()?;
+        Self::at(path, file, name_override)
+    }
+
+    /// Enough to take the stack down, whatever else is wrong with its file.
+    pub fn load_name_only(path: &Path, name_override: Option<&str>) -> Result<Self> {
+        #[derive(serde::Deserialize)]
+        struct Named {
+            name: String,
+        }
+        let (Named { name }, mut mistakes) = yaml::read(path)?;
+        validate::name_fault(&name).inspect(|fault| mistakes.add(&["name"], fault));
+        mistakes.into_result()?;
+        Self::at(path, StackFile { name, ..StackFile::default() }, name_override)
+    }
+
+    fn at(path: &Path, file: StackFile, name_override: Option<&str>) -> Result<Self> {
         if let Some(fault) = name_override.and_then(validate::name_fault) {
             bail!(Problem::input(format!("LAKEHOUSE_NAME: {fault}")));
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub type Properties = BTreeMap<String, String>;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StackFile {
     pub version: u32,

@@ -88,5 +88,40 @@ fn render<T: DeserializeOwned>(component: &Component, settings: &Settings, site:
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     let yaml = environment.render_named_str(&name, source, Serde(&context))?;
-    serde_saphyr::from_str(&yaml).with_context(|| format!("{name} did not render a valid description"))
+    serde_saphyr::from_str(&crate::yaml::from_json(&yaml))
+        .with_context(|| format!("{name} did not render a valid description"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::stack::config_file::java_properties;
+    use crate::stack::model::Properties;
+
+    fn site() -> Site {
+        let [runtime, config, secrets, data, scratch] = ["r", "c", "s", "d", "t"].map(PathBuf::from);
+        Site::new(Paths { runtime, config, secrets, data, scratch }, "bind", |owner, listener| {
+            (owner.name.clone(), owner.ports[listener])
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+
+        #[test]
+        fn any_setting_arrives_as_it_was_written(text in r#"([ -~\n\t\r]|\PC|\{\{|null|\x7f|\u{85}|\u{2028}){0,12}"#) {
+            let given = Properties::from([("key".to_owned(), text.clone())]);
+            let settings = Settings { config: given.clone(), conf: given.clone(), env: given.clone(), ..Settings::default() };
+            let rendered = |name| service(catalog().get(name), &settings, &site()).unwrap();
+
+            prop_assert_eq!(&rendered("minio").env.0["MINIO_KEY"], &text);
+            let option = format!("--key={text}");
+            prop_assert!(rendered("postgres").command.contains(&option));
+            prop_assert!(rendered("trino").files["config.properties"].0.contains(&java_properties(&given)));
+            prop_assert_eq!(&rendered("hive-metastore").env.0["key"], &text);
+            prop_assert_eq!(&engine(catalog().get("spark"), &settings, &site()).unwrap().conf.0["key"], &text);
+        }
+    }
 }

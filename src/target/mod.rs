@@ -120,7 +120,7 @@ pub trait Target {
     /// Removes everything that runs, dependants first. Keeps the data.
     async fn take_down(&self) -> Result<()>;
 
-    fn data_location(&self) -> String;
+    async fn data_location(&self) -> Result<String>;
 
     async fn delete_data(&self) -> Result<()>;
 

@@ -10,6 +10,7 @@ use crate::harness::{
 crate::trials![
     the_pi_job_runs,
     a_job_gets_its_files_and_text_unchanged,
+    a_job_can_change_a_tables_columns,
     a_job_for_another_s3_gets_no_credentials,
     a_failed_job_exits_1_with_its_exception,
     a_failed_check_after_a_job_exits_1,
@@ -62,11 +63,24 @@ fn a_job_gets_its_files_and_text_unchanged() {
     }
 }
 
+fn a_job_can_change_a_tables_columns() {
+    let project = stack_with_trips();
+    project.query("CREATE TABLE raw.reshaped AS SELECT 'text' AS a");
+    let python = "from pyspark.sql import SparkSession
+spark = SparkSession.builder.getOrCreate()
+spark.sql('REPLACE TABLE raw.reshaped AS SELECT true AS a, array(1) AS b, 7 AS c')
+spark.sql('ALTER TABLE raw.reshaped DROP COLUMN b')";
+    project.run(&["run", &write_job(&project, "reshape", python, "")]).succeeds();
+    assert_eq!(project.query("SELECT * FROM raw.reshaped"), "true,7");
+}
+
 fn a_job_for_another_s3_gets_no_credentials() {
     let project = shared_stack();
     let python = "import os\nprint('keys:', [name for name in os.environ if 'ACCESS_KEY' in name])";
-    let job = write_job(&project, "foreign", python, &format!("  hadoopConf: {{ fs.s3a.endpoint: '{}' }}", dead_url()));
-    project.run(&["run", &job]).succeeds().says("does not get the stack's credentials").prints("keys: []");
+    for setting in ["hadoopConf: { fs.s3a.endpoint", "sparkConf: { spark.executorEnv.AWS_ENDPOINT_URL"] {
+        let job = write_job(&project, "foreign", python, &format!("  {setting}: '{}' }}", dead_url()));
+        project.run(&["run", &job]).succeeds().says("does not get the stack's credentials").prints("keys: []");
+    }
 }
 
 fn a_failed_job_exits_1_with_its_exception() {

@@ -39,10 +39,18 @@ fn two_stacks_run_side_by_side() {
     assert_eq!(Bucket::of(&second).names("raw/"), ["only-in-second"]);
     assert!(Bucket::of(&first).names("raw/only").is_empty());
 
-    second.run(&["down"]).succeeds();
+    // A mistake in the file does not stand in the way of `down`.
+    second.run(&["down", "-f", second.variant("components: { mnio: 1 }")]).succeeds();
     let port = second.env()["AWS_ENDPOINT_URL"].replace("http://", "");
-    let _squatter = std::net::TcpListener::bind(port).unwrap();
+    let squatter = std::net::TcpListener::bind(port).unwrap();
+    let seeded = second.variant("components: { minio: {} }\nseeds: { a: { from: ../data, to: 's3://lakehouse' } }");
+    second.run(&["seed", "-f", seeded]).exits(1).says("minio is not running");
     second.run(&["up"]).exits(1).says("minio cannot have its port").says("ports:");
+    drop(squatter);
+    if on_kind() {
+        host::docker(&["volume", "rm", &host::docker_name(&second)]);
+        second.run(&["up"]).exits(1).says("held the stack's tables, and is gone");
+    }
     second.run(&["down", "--purge", "--yes"]).succeeds();
     assert_eq!(first.query(COUNT_TRIPS), SAMPLE_ROWS);
 }

@@ -7,6 +7,7 @@ use crate::harness::{Outcome, Project, shared_stack};
 crate::trials![
     a_folder_is_mirrored_and_other_objects_are_kept,
     a_glob_keeps_the_folders_that_it_matched,
+    a_file_that_moves_to_another_seed_is_kept,
     a_large_file_arrives_whole,
     a_url_is_downloaded_again_only_when_it_changes,
     an_unreachable_url_suggests_the_sample,
@@ -51,6 +52,17 @@ fn a_glob_keeps_the_folders_that_it_matched() {
     }
     seed(&project, "glob", "from: '../months/*/*.csv'", &[]).succeeds();
     assert_eq!(Bucket::of(&project).names("glob/"), ["m=1/a.csv", "m=2/a.csv"]);
+}
+
+fn a_file_that_moves_to_another_seed_is_kept() {
+    let project = shared_stack();
+    let seeds = "{ a: { from: ../a, to: 's3://lakehouse/moved' }, b: { from: ../b, to: 's3://lakehouse/moved' } }";
+    let file = project.variant(&format!("components: {{ minio: {{}} }}\nseeds: {seeds}"));
+    ["a/1", "b/2", "b/3"].iter().for_each(|path| project.write(path, path));
+    project.run(&["seed", "-f", file]).succeeds();
+    std::fs::rename(project.folder.join("b/3"), project.folder.join("a/3")).unwrap();
+    project.run(&["seed", "-f", file, "--yes"]).succeeds();
+    assert_eq!(Bucket::of(&project).names("moved/"), ["1", "2", "3"]);
 }
 
 fn a_large_file_arrives_whole() {

@@ -1,6 +1,6 @@
 {{/* Kubernetes expands $(NAME) in commands and variables; doubling each $ keeps the text as it is. */}}
 {{- define "literal" -}}
-{{ replace "$" "$$" . | toJson }}
+{{ replace "$" "$$" . | quote }}
 {{- end }}
 
 {{/* ConfigMap keys cannot hold a slash. */}}

@@ -4,5 +4,5 @@ metadata:
   name: {{ .Release.Name }}
 data:
 {{- range $path, $text := .Values.service.files }}
-  {{ include "fileKey" $path }}: {{ $text | toJson }}
+  {{ include "fileKey" $path }}: {{ $text | quote }}
 {{- end }}

@@ -1,7 +1,7 @@
 //! The few things that lakehouse asks of the Docker command.
 
 use anyhow::{Context, Result, bail};
-use duct::cmd;
+use duct::{Expression, cmd};
 
 use crate::error::Problem;
 use crate::events::Step;
@@ -9,7 +9,12 @@ use crate::packages::Platform;
 use crate::tool;
 
 pub async fn run(arguments: &[&str]) -> Result<String> {
-    tool::run(&format!("docker {}", arguments[0]), cmd("docker", arguments)).await
+    tool::run(&format!("docker {}", arguments[0]), for_native_platform(cmd("docker", arguments))).await
+}
+
+/// Packages are chosen for the engine's own architecture, so images must be too.
+pub fn for_native_platform(command: Expression) -> Expression {
+    command.env_remove("DOCKER_DEFAULT_PLATFORM")
 }
 
 /// That of the engine, which on a Mac is not the host's.

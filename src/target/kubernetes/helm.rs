@@ -37,7 +37,7 @@ pub async fn install(program: &Path, kubeconfig: &Path, component: &Component, v
     let (chart, values_file) = (scratch.path().join("chart"), scratch.path().join("values.json"));
     fs_err::create_dir(&chart)?;
     SERVICE_CHART.extract(&chart)?;
-    fs_err::write(&values_file, values.to_string())?;
+    fs_err::write(&values_file, crate::yaml::from_json(&values.to_string()))?;
     #[rustfmt::skip]
     let command = cmd!(
         program, "upgrade", "--install", &component.name, chart,

@@ -104,8 +104,7 @@ impl Kind {
     pub async fn create(&self, program: &Path) -> Result<()> {
         self.delete().await?;
         catalog().components().try_for_each(|component| self.ports.require_free(component))?;
-        docker::run(&["volume", "create", "--label", &format!("lakehouse.stack={}", self.stack_id), &self.name])
-            .await?;
+        self.require_volume().await?;
         // kind mounts only paths, never volumes by name.
         let volume = docker::run(&["volume", "inspect", "--format", "{{.Mountpoint}}", &self.name]).await?;
         let config = json!({
@@ -124,7 +123,45 @@ impl Kind {
         let command =
             cmd!(program, "create", "cluster", "--config", self.config_file(), "--kubeconfig", self.kubeconfig());
         let command = command.env("KIND_EXPERIMENTAL_PROVIDER", "docker").env_remove("KIND_CLUSTER_NAME");
-        tool::run("kind create cluster", command).await.map(drop)
+        tool::run("kind create cluster", docker::for_native_platform(command)).await?;
+        self.remember_boot().await
+    }
+
+    /// Made only once, so that a lost volume is never quietly replaced by an empty one.
+    async fn require_volume(&self) -> Result<()> {
+        let made = self.folder.with_file_name("kind-volume");
+        if !made.exists() {
+            let label = format!("lakehouse.stack={}", self.stack_id);
+            docker::run(&["volume", "create", "--label", &label, &self.name]).await?;
+            files::write_atomically(&made, &self.name, files::PRIVATE)?;
+        } else if !self.has_volume().await? {
+            bail!(
+                Problem::failure(format!("the Docker volume {} held the stack's tables, and is gone", self.name)).hint(
+                    format!(
+                        "switch back to the Docker engine that has it, or start empty with `docker volume create {}`",
+                        self.name
+                    )
+                )
+            );
+        }
+        Ok(())
+    }
+
+    pub async fn has_volume(&self) -> Result<bool> {
+        Ok(docker::run(&["volume", "ls", "--quiet"]).await?.lines().any(|name| name == self.name))
+    }
+
+    async fn boot_time(&self) -> Result<String> {
+        docker::run(&["inspect", "--format", "{{.State.StartedAt}}", &self.node()]).await
+    }
+
+    /// Docker also restarts the node by itself, after its own restart or the machine's.
+    pub async fn has_rebooted(&self) -> Result<bool> {
+        Ok(files::read_json(&self.folder.join("boot.json"))? != Some(self.boot_time().await?))
+    }
+
+    pub async fn remember_boot(&self) -> Result<()> {
+        files::write_json(&self.folder.join("boot.json"), &self.boot_time().await?)
     }
 
     pub async fn resume(&self) -> Result<()> {
@@ -133,11 +170,14 @@ impl Kind {
 
     /// All that `kind delete cluster` does, without needing kind. Returns whether there was a cluster.
     pub async fn delete(&self) -> Result<bool> {
+        if !self.folder.exists() {
+            return Ok(false);
+        }
         let exists = !self.container_state().await?.is_empty();
-        files::remove_dir(&self.folder)?;
         if exists {
             docker::run(&["rm", "--force", "--volumes", &self.node()]).await?;
         }
+        files::remove_dir(&self.folder)?;
         Ok(exists)
     }
 

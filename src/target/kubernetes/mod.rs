@@ -117,25 +117,23 @@ impl Target for Kubernetes<'_> {
     }
 
     async fn provision(&self, step: &Step) -> Result<()> {
-        let outcome = match self.kind.state().await? {
-            NodeState::Missing => {
-                step.doing("creating");
-                self.kind.create(&self.tool("kind", step).await?).await?;
-                "created"
-            }
-            NodeState::Stopped => {
-                self.kind.require_same_ports()?;
-                step.doing("starting");
-                self.kind.resume().await?;
-                self.cluster().await?.recover_from_restart().await?;
-                "started"
-            }
-            NodeState::Running => {
-                self.kind.require_same_ports()?;
-                "unchanged"
-            }
-        };
-        step.done(outcome);
+        let node = self.kind.state().await?;
+        if node == NodeState::Missing {
+            step.doing("creating");
+            self.kind.create(&self.tool("kind", step).await?).await?;
+            step.done("created");
+            return Ok(());
+        }
+        self.kind.require_same_ports()?;
+        if node == NodeState::Running && !self.kind.has_rebooted().await? {
+            step.done("unchanged");
+            return Ok(());
+        }
+        step.doing("starting");
+        self.kind.resume().await?;
+        self.cluster().await?.recover_from_restart().await?;
+        self.kind.remember_boot().await?;
+        step.done("started");
         Ok(())
     }
 
@@ -185,7 +183,7 @@ impl Target for Kubernetes<'_> {
 
     async fn wait_for_routes(&self, component: &Component) -> Result<()> {
         // kube-proxy follows a second or more behind the pod, and reports its progress nowhere.
-        for port in component.ports.values() {
+        if let Some(port) = component.ports.values().next() {
             while !self.kind.routes(*port).await {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
@@ -231,8 +229,9 @@ impl Target for Kubernetes<'_> {
         Ok(())
     }
 
-    fn data_location(&self) -> String {
-        format!("the Docker volume {}", self.kind.name)
+    async fn data_location(&self) -> Result<String> {
+        let absence = if self.kind.has_volume().await? { "" } else { " (which this Docker engine does not have)" };
+        Ok(format!("the Docker volume {}{absence}", self.kind.name))
     }
 
     async fn delete_data(&self) -> Result<()> {

@@ -24,6 +24,11 @@ pub fn cache_for<'a>(component: &Component, cache: &'a Path) -> &'a Path {
     if must_drop_root(component) { Path::new(PUBLIC_CACHE) } else { cache }
 }
 
+/// Root's umask may have closed it.
+pub fn open_runtime(component: &Component) -> Result<()> {
+    if must_drop_root(component) { crate::files::open_to_all(Path::new(PUBLIC_CACHE)) } else { Ok(()) }
+}
+
 /// The service's folder, as the service itself must spell it.
 pub fn inherited_folder() -> PathBuf {
     format!("/proc/self/fd/{FOLDER_DESCRIPTOR}").into()

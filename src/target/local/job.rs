@@ -65,6 +65,9 @@ pub async fn run(
     let process = Process::new(folder.to_owned());
     let mut child = process.spawn(command).await?;
     process.read_log(true, sink).await?;
+    if let Some(pid) = child.id() {
+        process::kill_survivors(nix::unistd::Pid::from_raw(pid.cast_signed()));
+    }
     let status = child.wait().await?;
     if !status.success() {
         bail!(Died(format!("spark-submit ended with {status}")));

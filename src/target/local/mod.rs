@@ -64,6 +64,7 @@ impl Target for Local<'_> {
     async fn pull_runtime(&self, component: &Component, step: &Step) -> Result<String> {
         let (runtime, prefix) = self.runtime(component, step).await?;
         if self.project.packages.install(&runtime, &prefix, step).await? {
+            account::open_runtime(component)?;
             step.done("installed");
         }
         Ok(prefix.display().to_string())
@@ -120,8 +121,8 @@ impl Target for Local<'_> {
         Ok(())
     }
 
-    fn data_location(&self) -> String {
-        self.folder.display().to_string()
+    async fn data_location(&self) -> Result<String> {
+        Ok(self.folder.display().to_string())
     }
 
     async fn delete_data(&self) -> Result<()> {

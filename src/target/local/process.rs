@@ -89,6 +89,7 @@ impl Process {
             while Instant::now() < deadline {
                 sleep(POLL_INTERVAL).await;
                 if !self.is_alive()? {
+                    kill_survivors(pid);
                     return Ok(true);
                 }
             }
@@ -116,6 +117,11 @@ impl Process {
             sleep(POLL_INTERVAL).await;
         }
     }
+}
+
+/// A process's children, such as a job's Python, do not hold its lock and can outlive it.
+pub fn kill_survivors(just_ended: Pid) {
+    let _ = killpg(just_ended, Signal::SIGKILL);
 }
 
 /// Leaves the terminal, and records the pid from inside, so that no crash of ours can lose it.
