@@ -18,7 +18,7 @@ case $1 in
     done
     class_path=
     for entry in "$SPARK_CONF_DIR" "$HADOOP_CONF_DIR" "$SPARK_CLASSPATH" "$SPARK_HOME/jars/*" \
-      "$SPARK_EXTRA_CLASSPATH" "$PWD"; do
+      "$SPARK_EXTRA_CLASSPATH" "$SPARK_DIST_CLASSPATH" "$PWD"; do
       [ -z "$entry" ] || class_path+=${class_path:+:}$entry
     done
     exec "$JAVA_HOME/bin/java" "${java_options[@]}" "-Xmx$SPARK_EXECUTOR_MEMORY" -cp "$class_path" \

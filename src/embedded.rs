@@ -7,13 +7,19 @@ pub static SERVICE_CHART: Dir = include_dir!("$CARGO_MANIFEST_DIR/charts/service
 pub static IMAGE_RECIPE: Dir = include_dir!("$CARGO_MANIFEST_DIR/images");
 
 pub const DEFAULT_LOCK: &str = include_str!("../stacks/lakehouse.lock");
-pub const DEFAULT_STACK: &str = include_str!("../stacks/lakehouse.yaml");
+pub const STACK_FILE: &str = "stacks/lakehouse.yaml";
+pub const MINIMAL_STACK_FILE: &str = "stacks/minimal.yaml";
+/// The default goes last, as its presence is what makes a folder a project.
+pub const STACKS: [(&str, &str); 2] = [
+    (MINIMAL_STACK_FILE, include_str!("../stacks/minimal.yaml")),
+    (STACK_FILE, include_str!("../stacks/lakehouse.yaml")),
+];
 
 macro_rules! with_contents {
     ($($path:literal),* $(,)?) => { [$(($path, include_bytes!(concat!("../", $path)))),*] };
 }
 
-/// A new project, apart from its stack file.
+/// A new project, apart from its stack files.
 pub const STARTER_FILES: [(&str, &[u8]); 8] = with_contents![
     "data/README.md",
     "data/make_sample.py",

@@ -22,6 +22,16 @@ impl Problem {
         Self { is_bad_input: true, ..Self::failure(message) }
     }
 
+    /// Reports the bad input of several results together.
+    pub fn gather(results: Vec<anyhow::Result<()>>) -> anyhow::Result<()> {
+        let mut errors: Vec<_> = results.into_iter().filter_map(Result::err).collect();
+        if errors.len() > 1 {
+            let messages: Vec<_> = errors.iter().map(|error| format!("{error:#}")).collect();
+            errors = vec![Self::input(messages.join("\n")).into()];
+        }
+        errors.pop().map_or(Ok(()), Err)
+    }
+
     pub fn hint(self, hint: impl Display) -> Self {
         Self { hint: Some(hint.to_string()), ..self }
     }

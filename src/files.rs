@@ -55,6 +55,21 @@ pub fn remove_dir(path: &Path) -> io::Result<()> {
     if_present(fs_err::remove_dir_all(path)).map(drop)
 }
 
+/// Replaces files rather than writing through them, since they may be hard links into a cache.
+pub fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    for entry in walkdir::WalkDir::new(from).follow_links(true) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(from)?);
+        if entry.file_type().is_dir() {
+            fs_err::create_dir_all(copy)?;
+        } else {
+            if_present(fs_err::remove_file(&copy))?;
+            fs_err::copy(entry.path(), copy)?;
+        }
+    }
+    Ok(())
+}
+
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::Result;
+use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder};
 
 fn builder() -> ClientBuilder {
@@ -17,7 +18,12 @@ fn builder() -> ClientBuilder {
 pub fn loopback() -> &'static Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
         // Loading the system's certificates is slow, and nothing on loopback uses TLS.
-        builder().no_proxy().tls_certs_only([]).build().expect("the settings are fixed and valid")
+        builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .redirect(Policy::none())
+            .build()
+            .expect("the settings are fixed and valid")
     });
     &CLIENT
 }

@@ -1,11 +1,16 @@
 //! A stack that has been started at least once, and the ways to reach it from this machine.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, bail};
+use tokio::sync::OnceCell;
 
 use crate::error::Problem;
 use crate::project::Project;
 use crate::s3::S3;
-use crate::stack::catalog::{MINIO, TRINO, catalog};
+use crate::stack::REGION;
+use crate::stack::catalog::{Component, METASTORE, MINIO, TRINO, catalog};
+use crate::stack::service::SecretName;
 use crate::state::{Credentials, State};
 use crate::target::{self, Health, Target};
 use crate::trino::Trino;
@@ -13,7 +18,7 @@ use crate::trino::Trino;
 pub struct Instance<'a> {
     pub project: &'a Project,
     pub state: State,
-    pub credentials: Credentials,
+    credentials: OnceCell<Credentials>,
     pub target: Box<dyn Target + 'a>,
 }
 
@@ -25,30 +30,61 @@ impl<'a> Instance<'a> {
                     .hint("run `lakehouse up`")
             );
         };
-        let credentials = Credentials::read(&project.state_folder())?;
-        Ok(Self { project, target: target::open(state.target, project, &state), credentials, state })
+        Ok(Self { project, target: target::open(state.target, project, &state), credentials: OnceCell::new(), state })
     }
 
-    pub fn address(&self, component: &str, listener: &str) -> String {
-        let scheme = &catalog().get(component).addresses[listener];
-        format!("{scheme}://127.0.0.1:{}", self.state.ports.get(component, listener))
+    pub async fn credentials(&self) -> Result<&Credentials> {
+        self.credentials.get_or_try_init(|| self.target.credentials()).await
+    }
+
+    /// The address to show for a listener.
+    pub fn address(&self, component: &Component, listener: &str) -> String {
+        format!("{}://{}", component.addresses[listener], self.target.endpoint(component, listener))
+    }
+
+    /// An address that leads to the listener from this machine, for as long as the instance lasts.
+    pub async fn connect(&self, component: &Component, listener: &str) -> Result<String> {
+        Ok(format!("{}://{}", component.addresses[listener], self.target.connect(component, listener).await?))
     }
 
     /// Asks the target, because while the service is down its port may be another stack's.
-    pub async fn reach(&self, component: &str, listener: &str) -> Result<String> {
+    pub async fn require_running(&self, component: &str) -> Result<&'static Component> {
         let (service, _) = self.project.stack.require(component)?;
         if matches!(self.target.observe(service).await?.health, Health::Stopped | Health::Failed(_)) {
             let problem = format!("{component} is not running in stack `{}`", self.project.stack.name);
             bail!(Problem::failure(problem).hint("run `lakehouse up`"));
         }
-        Ok(self.address(component, listener))
+        Ok(service)
     }
 
     pub async fn s3(&self) -> Result<S3> {
-        Ok(S3::new(&self.reach(MINIO, "api").await?, &self.credentials))
+        Ok(S3::new(&self.connect(self.require_running(MINIO).await?, "api").await?, self.credentials().await?))
     }
 
     pub async fn trino(&self) -> Result<Trino> {
-        Ok(Trino::new(&self.reach(TRINO, "http").await?))
+        Ok(Trino::new(&self.connect(self.require_running(TRINO).await?, "http").await?))
+    }
+
+    /// What other tools need. With `connect`, the addresses are sure to work from here while the instance lasts.
+    pub async fn variables(&self, connect: bool) -> Result<BTreeMap<&'static str, String>> {
+        let mut variables = BTreeMap::from_iter(self.target.variables());
+        let addresses =
+            [("AWS_ENDPOINT_URL", MINIO, "api"), ("METASTORE_URI", METASTORE, "thrift"), ("TRINO_URL", TRINO, "http")];
+        for (name, component, listener) in
+            addresses.into_iter().filter(|(_, component, _)| self.project.stack.has(component))
+        {
+            let component = catalog().get(component);
+            variables.insert(
+                name,
+                if connect { self.connect(component, listener).await? } else { self.address(component, listener) },
+            );
+        }
+        if self.project.stack.has(MINIO) {
+            let credentials = self.credentials().await?;
+            variables.insert("AWS_REGION", REGION.to_owned());
+            variables.insert("AWS_ACCESS_KEY_ID", credentials.get(SecretName::S3AccessKey).to_owned());
+            variables.insert("AWS_SECRET_ACCESS_KEY", credentials.get(SecretName::S3SecretKey).to_owned());
+        }
+        Ok(variables)
     }
 }

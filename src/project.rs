@@ -35,6 +35,11 @@ impl Project {
         Ok(state)
     }
 
+    /// For commands that change no stack, and so need not mind another project's of this name.
+    pub fn own_state(&self) -> Result<Option<State>> {
+        Ok(State::read(&self.state_folder())?.filter(|state| state.owner == self.stack.folder))
+    }
+
     /// Held by any command that changes the stack. Those that only read it never wait.
     pub async fn lock(&self) -> Result<File> {
         let folder = self.state_folder();

@@ -13,29 +13,92 @@ use crate::error::{Problem, suggest};
 
 const SIZE_LIMIT: u64 = 4 << 20;
 
-/// Collects what is wrong with a file that parsed, so that one run reports all of it.
-pub struct Mistakes {
+/// Where each entry of a document stands in its file.
+#[derive(Default)]
+pub struct Lines {
     file: PathBuf,
-    lines: PathMap,
+    /// Nothing for what was never in a file.
+    map: Option<PathMap>,
+    /// How many lines come before the document.
+    offset: u64,
+}
+
+impl Lines {
+    /// `keys` leads from the top of the document to the entry. The nearest one above stands in for one that is absent.
+    fn line(&self, keys: &[&str]) -> u64 {
+        let paths = (1..=keys.len())
+            .rev()
+            .map(|depth| keys[..depth].iter().fold(PathKey::new(), |path, key| path.join_key(*key)));
+        let mut found = paths.filter_map(|path| self.map.as_ref()?.key_locations_exact(&path));
+        self.offset + found.next().map_or(1, |locations| locations.reference_location.line())
+    }
+
+    /// As `file:line`.
+    pub fn place(&self, keys: &[&str]) -> String {
+        format!("{}:{}", self.file.display(), self.line(keys))
+    }
+}
+
+/// Collects what is wrong with a document that parsed, so that one run reports all of it.
+pub struct Mistakes {
+    lines: Lines,
     found: Vec<(u64, String)>,
 }
 
 impl Mistakes {
-    /// `keys` leads from the top of the file to the entry at fault.
     pub fn add(&mut self, keys: &[&str], message: impl Display) {
-        let path = keys.iter().fold(PathKey::new(), |path, key| path.join_key(*key));
-        let locations = self.lines.key_locations_exact(&path).or_else(|| self.lines.locations_exact_or_ancestor(&path));
-        let line = locations.map_or(1, |locations| locations.reference_location.line());
-        self.found.push((line, format!("{}:{line}: {message}", self.file.display())));
+        self.found.push((self.lines.line(keys), message.to_string()));
     }
 
-    pub fn into_result(mut self) -> Result<()> {
+    pub fn into_result(mut self) -> Result<Lines> {
         if self.found.is_empty() {
-            return Ok(());
+            return Ok(self.lines);
         }
         self.found.sort();
-        let messages: Vec<String> = self.found.into_iter().map(|(_, message)| message).collect();
+        let file = self.lines.file.display();
+        let messages: Vec<_> = self.found.iter().map(|(line, message)| format!("{file}:{line}: {message}")).collect();
         bail!(Problem::input(messages.join("\n")))
+    }
+}
+
+/// One of the documents in a file.
+pub struct Document<'a> {
+    pub text: &'a str,
+    pub file: &'a Path,
+    /// How many lines come before it.
+    pub offset: u64,
+}
+
+/// `---` at the start of a line begins a document wherever it stands, even within a text.
+pub fn documents<'a>(text: &'a str, file: &'a Path) -> Vec<Document<'a>> {
+    let (mut starts, mut position) = (vec![(0, 0)], 0);
+    for (offset, line) in (0..).zip(text.split_inclusive('\n')) {
+        if line.strip_prefix("---").is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace)) {
+            starts.push((position, offset));
+        }
+        position += line.len();
+    }
+    let ends = starts.iter().skip(1).map(|(start, _)| *start).chain([text.len()]);
+    let all = starts.iter().zip(ends).map(|(&(start, offset), end)| Document { text: &text[start..end], file, offset });
+    let has_content = |line: &str| {
+        let line = line.trim_start_matches('\u{feff}').trim_start_matches("---").trim();
+        !(line.is_empty() || line == "..." || line.starts_with(['#', '%']))
+    };
+    all.filter(|document| document.text.lines().any(has_content)).collect()
+}
+
+impl Document<'_> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<(T, Mistakes)> {
+        let (file, offset) = (self.file, self.offset);
+        let (value, map) =
+            serde_saphyr::with_deserializer_from_str_with_options(self.text, options(), |deserializer| {
+                deserializer.deserialize_with_path_map::<T>()
+            })
+            .map_err(|error| {
+                let line = offset + error.location().as_ref().map_or(1, Location::line);
+                Problem::input(format!("{}:{line}: {}", file.display(), explain(error.without_snippet())))
+            })?;
+        Ok((value, Mistakes { lines: Lines { file: file.to_owned(), map: Some(map), offset }, found: Vec::new() }))
     }
 }
 
@@ -57,14 +120,7 @@ fn read_within_limit(file: &Path) -> Result<String> {
 }
 
 pub fn parse<T: DeserializeOwned>(text: &str, file: &Path) -> Result<(T, Mistakes)> {
-    let (value, lines) = serde_saphyr::with_deserializer_from_str_with_options(text, options(), |deserializer| {
-        deserializer.deserialize_with_path_map::<T>()
-    })
-    .map_err(|error| {
-        let line = error.location().as_ref().map_or(1, Location::line);
-        Problem::input(format!("{}:{line}: {}", file.display(), explain(error.without_snippet())))
-    })?;
-    Ok((value, Mistakes { file: file.to_owned(), lines, found: Vec::new() }))
+    Document { text, file, offset: 0 }.parse()
 }
 
 /// JSON is YAML too, once the few characters that only JSON allows in a string are escaped.

@@ -5,11 +5,13 @@ cluster:
   target: kind # or `local`, which needs no Docker
 
 components:
+  ingress-nginx: {}
   minio: { buckets: [lakehouse] }
   postgres: {}
   hive-metastore: {}
   trino: {}
   spark: {}
+  spark-operator: {}
 
 seeds:
   taxi:

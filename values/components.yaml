@@ -6,9 +6,10 @@ components:
     namespace: minio
     ports: { api: 9000, console: 9001 }
     addresses: { api: http, console: http }
-    settings: [buckets, config, env, memory, ports]
+    hosts: { api: s3, console: minio }
+    settings: [buckets, config, env, memory, ports, storage]
     memory: 256Mi
-    volume: true
+    storage: 50Gi
     packages:
       conda: [minio-server ==2025.01.20.14.49.07]
 
@@ -16,9 +17,9 @@ components:
     namespace: metastore
     ports: { sql: 5432 }
     addresses: { sql: postgresql }
-    settings: [config, env, memory, ports]
+    settings: [config, env, memory, ports, storage]
     memory: 128Mi
-    volume: true
+    storage: 5Gi
     refuses_root: true
     # SIGTERM would wait for every client to leave.
     stop_signal: SIGINT
@@ -66,7 +67,8 @@ components:
     namespace: trino
     ports: { http: 8080 }
     addresses: { http: http }
-    settings: [catalogs, config, env, memory, ports]
+    hosts: { http: trino }
+    settings: [catalogs, config, env, memory, ports, workers]
     memory: 2Gi
     needs: [hive-metastore, minio]
     packages:
@@ -80,22 +82,52 @@ components:
   spark:
     namespace: spark-operator
     role: engine
-    settings: [conf, env]
+    settings: [conf, env, packages, version]
     needs: [hive-metastore, minio]
     packages:
-      # PySpark 3.5 supports Python up to 3.11, and its pandas API breaks on NumPy 2 and pandas 3.
-      conda: [pyspark ==3.5.5, python 3.11.*, openjdk ==17.0.18, numpy <2, pandas <3]
+      # PySpark 3.5 supports Python up to 3.11.
+      conda: [python 3.11.*, openjdk ==17.0.18]
       conda_on_linux: [tini, procps-ng]
       maven:
-        - into: lib/python3.11/site-packages/pyspark/jars
-          jars:
-            - org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0
-            - org.apache.iceberg:iceberg-aws-bundle:1.12.0
-            # Must be the version of the Hadoop client inside Spark.
-            - org.apache.hadoop:hadoop-aws:3.3.4
-            - com.amazonaws:aws-java-sdk-core:1.12.797
-            - com.amazonaws:aws-java-sdk-s3:1.12.797
-            - com.amazonaws:aws-java-sdk-dynamodb:1.12.797
+        - into: &spark-jars lib/python3.11/site-packages/pyspark/jars
+          jars: [org.apache.iceberg:iceberg-aws-bundle:1.12.0]
+    # Each hadoop-aws is of the version of the Hadoop client inside that Spark.
+    versions:
+      "3.5":
+        # Its pandas API breaks on NumPy 2 and pandas 3.
+        conda: [pyspark ==3.5.5, numpy <2, pandas <3]
+        maven:
+          - into: *spark-jars
+            jars:
+              - org.apache.iceberg:iceberg-spark-runtime-3.5_2.12:1.12.0
+              - org.apache.hadoop:hadoop-aws:3.3.4
+              - com.amazonaws:aws-java-sdk-core:1.12.797
+              - com.amazonaws:aws-java-sdk-s3:1.12.797
+              - com.amazonaws:aws-java-sdk-dynamodb:1.12.797
+      "4.1":
+        conda: [pyspark ==4.1.2, pandas <3]
+        maven:
+          - into: *spark-jars
+            jars:
+              - org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0
+              - org.apache.hadoop:hadoop-aws:3.4.2
+              - software.amazon.awssdk:bundle:2.29.52
+
+  spark-operator:
+    namespace: spark-operator
+    role: release
+    settings: [chart, installed, repo, values, version]
+    needs: [spark]
+    chart: { name: spark-operator, repo: "https://kubeflow.github.io/spark-operator", version: 2.5.2 }
+
+  ingress-nginx:
+    namespace: ingress-nginx
+    role: release
+    ports: { http: 8088 }
+    addresses: { http: http }
+    settings: [chart, ports, repo, values, version]
+    # The last release: upstream retired the project in March 2026.
+    chart: { name: ingress-nginx, repo: "https://kubernetes.github.io/ingress-nginx", version: 4.15.1 }
 
 # Programs that lakehouse itself runs.
 tools:
@@ -104,6 +136,9 @@ tools:
   # Installs a runtime inside `docker build`.
   micromamba:
     conda: [micromamba ==2.9.0]
+  # Solves and installs `pypi:` packages, for the Python that Spark has.
+  uv:
+    conda: [uv ==0.12.21, python 3.11.*]
   # Only for machines with no `mvn` of their own.
   maven:
     conda: [maven ==3.9.16, openjdk ==17.0.18]

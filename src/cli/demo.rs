@@ -4,10 +4,12 @@ use anyhow::Result;
 
 use super::rows::{Format, Printer};
 use super::{Options, init, run};
-use crate::job::manifest::Manifest;
+use crate::job::Following;
+use crate::job::file::JobFile;
+use crate::job::submission::Overrides;
 use crate::stack::Stack;
 use crate::stack::model::TargetName;
-use crate::{converge, seed};
+use crate::{converge, job, seed};
 
 const FOLDER: &str = "lakehouse-demo";
 const QUERY: &str = "SELECT * FROM lakehouse.raw.taxis_spark LIMIT 5";
@@ -28,18 +30,21 @@ pub struct Demo {
 impl Demo {
     pub async fn run(self, options: &Options) -> Result<()> {
         let found = options.find_stack_file()?;
-        let own_file = Path::new(FOLDER).join(init::STACK_FILE);
+        let own_file = Path::new(FOLDER).join(crate::embedded::STACK_FILE);
         if found.is_none() && !own_file.exists() {
             init::write_project(Path::new(FOLDER), &options.reporter())?;
         }
         let project = options.open(found.as_ref().unwrap_or(&own_file), Stack::load)?;
         let folder = &project.stack.folder;
         let root = folder.parent().filter(|_| folder.ends_with("stacks")).unwrap_or(folder);
-        let manifest = Manifest::load(&root.join("jobs/main_iceberg.yaml"))?;
+        let file = JobFile::load(&root.join("jobs/main_iceberg.yaml"))?;
 
         let instance = converge::up(&project, self.target, false).await?;
         seed::run(&instance, &[], true).await?;
-        run::run_and_check(&instance, &manifest, false).await?;
+        for job in job::prepare(&instance, &file, &Overrides::default()).await? {
+            job::run(&instance, &job, Following::default()).await?;
+            run::run_checks(&instance, job.name()).await?;
+        }
 
         let mut result = instance.trino().await?.first_rows(QUERY, usize::MAX).await?;
         result.columns.truncate(COLUMNS_SHOWN);

@@ -2,13 +2,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::embedded::{DEFAULT_STACK, STARTER_FILES};
+use crate::embedded::{STACKS, STARTER_FILES};
 use crate::error::Problem;
 use crate::events::Reporter;
 use crate::files;
-use crate::stack::MAX_NAME_LENGTH;
-
-pub const STACK_FILE: &str = "stacks/lakehouse.yaml";
+use crate::stack::to_dns_name;
 
 /// Write a starter project: a stack file, its lock, two jobs and sample data
 #[derive(clap::Args)]
@@ -31,13 +29,11 @@ pub fn write_project(folder: &Path, reporter: &Reporter) -> Result<()> {
     fs_err::create_dir_all(folder)?;
     let folder = fs_err::canonicalize(folder)?;
     let name = stack_name(&folder.file_name().unwrap_or_default().to_string_lossy());
-    let stack = DEFAULT_STACK.replacen("name: dev\n", &format!("name: {}", serde_saphyr::to_string(&name)?), 1);
-    // The stack file goes last, as its presence is what makes a folder a project.
+    let name_line = format!("name: {}", serde_saphyr::to_string(&name)?);
+    let stacks = STACKS.map(|(file, text)| (file, text.replacen("name: dev\n", &name_line, 1)));
     let contents = || {
-        STARTER_FILES
-            .into_iter()
-            .chain([(STACK_FILE, stack.as_bytes())])
-            .map(|(file, bytes)| (folder.join(file), bytes))
+        let stacks = stacks.iter().map(|(file, text)| (*file, text.as_bytes()));
+        STARTER_FILES.into_iter().chain(stacks).map(|(file, bytes)| (folder.join(file), bytes))
     };
 
     let differs =
@@ -55,12 +51,7 @@ pub fn write_project(folder: &Path, reporter: &Reporter) -> Result<()> {
 }
 
 fn stack_name(folder: &str) -> String {
-    let folder = folder.to_ascii_lowercase();
-    let words: Vec<_> = folder.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    match format!("{:.MAX_NAME_LENGTH$}", words.join("-")).trim_end_matches('-') {
-        "" => "lakehouse".to_owned(),
-        name => name.to_owned(),
-    }
+    Some(to_dns_name(folder)).filter(|name| !name.is_empty()).unwrap_or_else(|| "lakehouse".to_owned())
 }
 
 #[cfg(test)]
@@ -74,7 +65,7 @@ mod tests {
 
         #[test]
         fn any_folder_gives_a_valid_name(folder in "[a-zA-Z0-9é _.-]{0,60}") {
-            prop_assert!(crate::stack::is_dns_name(&stack_name(&folder), 1..=MAX_NAME_LENGTH, "-"));
+            prop_assert!(crate::stack::is_dns_name(&stack_name(&folder), 1..=30, "-"));
         }
     }
 }

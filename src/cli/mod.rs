@@ -3,7 +3,9 @@
 mod demo;
 mod down;
 mod env;
+mod exec;
 mod init;
+mod jobs;
 mod lock;
 mod logs;
 mod pull;
@@ -14,6 +16,7 @@ mod sql;
 mod status;
 mod terminal;
 mod up;
+mod validate;
 mod verify;
 
 use std::io::{ErrorKind, Write};
@@ -60,14 +63,17 @@ struct Options {
 enum Command {
     Demo(demo::Demo),
     Init(init::Init),
+    Validate(validate::Validate),
     Pull(pull::Pull),
     Lock(lock::Lock),
     Up(up::Up),
     Status(status::Status),
     Logs(logs::Logs),
     Env(env::Env),
+    Exec(exec::Exec),
     Seed(seed::Seed),
     Run(run::Run),
+    Jobs(jobs::Jobs),
     Sql(sql::Sql),
     Verify(verify::Verify),
     Down(down::Down),
@@ -116,7 +122,10 @@ async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
         Command::Up(up) => up.run(&options.project()?).await,
         Command::Status(status) => status.run(&options.project()?).await,
         Command::Logs(logs) => logs.run(&options.project()?).await,
-        Command::Env(env) => env.run(&options.project()?),
+        Command::Env(env) => env.run(&options.project()?).await,
+        Command::Exec(exec) => exec.run(&options.project()?).await,
+        Command::Jobs(jobs) => jobs.run(&options.project()?).await,
+        Command::Validate(validate) => validate.run(&options.project()?),
         Command::Seed(seed) => seed.run(&options.project()?).await,
         Command::Run(run) => run.run(&options.project()?).await,
         Command::Sql(sql) => sql.run(&options.project()?).await,
@@ -128,7 +137,11 @@ async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(interrupt::run_command(Box::pin(dispatch(cli))));
+        let result = match cli.command {
+            // Signals are its program's to handle.
+            Command::Exec(_) => runtime.block_on(Box::pin(dispatch(cli))),
+            _ => runtime.block_on(interrupt::run_command(Box::pin(dispatch(cli)))),
+        };
         // After a failure, an unpacking or a hash may still be under way.
         runtime.shutdown_background();
         result
@@ -157,6 +170,9 @@ fn print_json(value: &impl serde::Serialize) -> Result<()> {
 fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<OutputClosed>() {
         return ExitCode::SUCCESS;
+    }
+    if let Some(exec::Exited(status)) = error.downcast_ref() {
+        return ExitCode::from(*status);
     }
     if error.is::<Interrupted>() {
         return ExitCode::from(interrupt::EXIT_STATUS);

@@ -1,35 +1,162 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
+use crate::error::Problem;
 use crate::instance::Instance;
-use crate::job::manifest::Manifest;
+use crate::job::file::JobFile;
+use crate::job::manifest::local_path;
+use crate::job::submission::Overrides;
+use crate::job::{Following, rules};
 use crate::project::Project;
+use crate::stack::variable_fault;
 use crate::{job, verify};
 
-/// Run a SparkApplication, follow its log, then run the checks that name it
+/// Run a Spark job, follow its log, then run the checks that name it
 #[derive(clap::Args)]
-#[command(after_help = "Example: lakehouse run jobs/main_iceberg.yaml")]
+#[command(after_help = "Examples:
+  lakehouse run jobs/main_iceberg.yaml
+  lakehouse run app.py --py-files mypackage --executors 2 -- 2009-01")]
 pub struct Run {
-    /// The manifest
+    /// A file of SparkApplications, or a bare .py, .jar or .R program
     job: PathBuf,
+    /// The main class of a jar
+    #[arg(long)]
+    class: Option<String>,
+    /// How many executors to start
+    #[arg(long, value_name = "COUNT")]
+    executors: Option<u16>,
+    /// The driver's heap, such as 512m or 2g
+    #[arg(long, value_name = "SIZE", value_parser = checked(rules::memory_fault))]
+    driver_memory: Option<String>,
+    /// Each executor's heap
+    #[arg(long, value_name = "SIZE", value_parser = checked(rules::memory_fault))]
+    executor_memory: Option<String>,
+    /// A Spark property; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair(rules::conf_fault))]
+    conf: Vec<(String, String)>,
+    /// A variable for the driver and executors; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair(|name, _| variable_fault(name)))]
+    env: Vec<(String, String)>,
+    /// Modules, folders, zips and wheels to ship, separated by commas
+    #[arg(long, value_name = "PATHS", value_delimiter = ',', value_parser = python_file)]
+    py_files: Vec<String>,
+    /// An image, or the name of one of the stack file's `images`
+    #[arg(long, value_parser = checked(rules::image_fault))]
+    image: Option<String>,
+    /// Leave the job running, for `lakehouse jobs`. Those before it in the file still run to their end
+    #[arg(long, conflicts_with = "timeout")]
+    detach: bool,
+    /// Install a ScheduledSparkApplication, rather than run it once
+    #[arg(long)]
+    schedule: bool,
+    #[command(flatten)]
+    following: FollowingOptions,
+    /// The job's arguments, in place of the manifest's
+    #[arg(last = true, value_name = "ARGS")]
+    arguments: Option<Vec<String>>,
+}
+
+#[derive(clap::Args)]
+pub struct FollowingOptions {
+    /// Give up on a job that takes longer, such as 90s or 10m
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<humantime::Duration>,
     /// Show Spark's own INFO messages and stack frames too
     #[arg(short, long)]
     verbose: bool,
 }
 
-impl Run {
-    pub async fn run(self, project: &Project) -> Result<()> {
-        let manifest = Manifest::load(&self.job)?;
-        let instance = Instance::open(project)?;
-        project.announce(&instance.state);
-        run_and_check(&instance, &manifest, self.verbose).await
+impl From<&FollowingOptions> for Following {
+    fn from(options: &FollowingOptions) -> Self {
+        Self { verbose: options.verbose, timeout: options.timeout.map(Into::into) }
     }
 }
 
-pub async fn run_and_check(instance: &Instance<'_>, manifest: &Manifest, verbose: bool) -> Result<()> {
-    job::run(instance, manifest, verbose).await?;
-    let verdicts = verify::run(instance, Some(manifest.name())).await?;
+fn checked(fault: fn(&str) -> Option<String>) -> impl Fn(&str) -> Result<String, String> + Clone {
+    move |text| fault(text).map_or_else(|| Ok(text.to_owned()), Err)
+}
+
+fn pair(fault: fn(&str, &str) -> Option<String>) -> impl Fn(&str) -> Result<(String, String), String> + Clone {
+    move |text| {
+        let (key, value) = text.split_once('=').ok_or("there is no `=` in it")?;
+        fault(key, value).map_or_else(|| Ok((key.to_owned(), value.to_owned())), Err)
+    }
+}
+
+/// From the current folder, where the manifest's own paths start from the manifest.
+fn python_file(entry: &str) -> Result<String, String> {
+    let here = std::env::current_dir().map_err(|error| error.to_string())?;
+    let absolute = local_path(entry, &here).map_or(entry.to_owned(), |path| path.display().to_string());
+    rules::file_fault(entry, &here, true).map_or(Ok(absolute), Err)
+}
+
+impl Run {
+    pub async fn run(self, project: &Project) -> Result<()> {
+        let file = JobFile::load(&self.job)?;
+        self.require_an_ending(&file, &self.job)?;
+        let instance = Instance::open(project)?;
+        project.announce(&instance.state);
+        let (following, detach) = (Following::from(&self.following), self.detach);
+        let jobs = job::prepare(&instance, &file, &self.overrides()).await?;
+        for (number, job) in (1..).zip(&jobs) {
+            if job.schedule.is_some() || (detach && number == jobs.len()) {
+                job::detach(&instance, job).await?;
+                super::print(format!("{}\n", job.id))?;
+                let next = if job.schedule.is_some() {
+                    "list` shows its runs".to_owned()
+                } else {
+                    format!("wait {}` follows it", job.id)
+                };
+                project
+                    .reporter
+                    .note(&format!("`lakehouse jobs {next}, and `lakehouse jobs cancel {}` stops it", job.id));
+            } else {
+                job::run(&instance, job, following).await?;
+                run_checks(&instance, job.name()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn require_an_ending(&self, file: &JobFile, path: &Path) -> Result<()> {
+        if self.schedule && file.jobs.iter().all(|job| job.schedule.is_none()) {
+            bail!(Problem::input(format!("{} has no ScheduledSparkApplication to install", path.display())));
+        }
+        let followed = &file.jobs[..file.jobs.len() - usize::from(self.detach)];
+        let mut followed = followed.iter().filter(|job| !(self.schedule && job.schedule.is_some()));
+        if let Some(endless) = followed.find(|job| job.spec.restart_policy() == "Always") {
+            let place = endless.lines.place(&endless.keys(&["restartPolicy", "type"]));
+            bail!(
+                Problem::input(format!("{place}: with `Always`, the job never ends"))
+                    .hint("add --detach, with this job last in its file")
+            );
+        }
+        Ok(())
+    }
+
+    fn overrides(self) -> Overrides {
+        let sizes = [
+            ("spark.executor.instances", self.executors.map(|count| count.to_string())),
+            ("spark.driver.memory", self.driver_memory),
+            ("spark.executor.memory", self.executor_memory),
+        ];
+        let sizes = sizes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        Overrides {
+            conf: self.conf.into_iter().chain(sizes).collect(),
+            env: self.env.into_iter().collect(),
+            py_files: self.py_files,
+            image: self.image,
+            class: self.class,
+            arguments: self.arguments,
+            verbose: self.following.verbose,
+            schedule: self.schedule,
+        }
+    }
+}
+
+pub async fn run_checks(instance: &Instance<'_>, job: &str) -> Result<()> {
+    let verdicts = verify::run(instance, Some(job)).await?;
     for verdict in verdicts.iter().filter(|verdict| verdict.passed) {
         instance.project.reporter.step(format!("check {}", verdict.name)).done(&format!("passed: {}", verdict.detail));
     }

@@ -8,9 +8,10 @@ use crate::instance::Instance;
 use crate::project::Project;
 use crate::stack::catalog::Component;
 use crate::stack::model::TargetName;
-use crate::target::Health;
+use crate::stack::release::Release;
+use crate::target::{Health, JobStatus};
 
-/// Show each service's health and addresses
+/// Show the health and addresses of each service, release and job
 #[derive(clap::Args)]
 #[command(after_help = "Example: lakehouse status --json")]
 pub struct Status {
@@ -23,52 +24,75 @@ pub struct Status {
 struct Report<'a> {
     stack: &'a str,
     target: TargetName,
-    services: Vec<Service>,
+    services: Vec<Service<'a>>,
+    releases: Vec<Service<'a>>,
+    jobs: Vec<JobStatus>,
 }
 
 #[derive(Serialize)]
-struct Service {
-    name: &'static str,
+struct Service<'a> {
+    name: &'a str,
     health: &'static str,
     reason: Option<String>,
-    addresses: BTreeMap<&'static str, String>,
+    addresses: BTreeMap<&'a str, String>,
+    /// Of the same listeners, through the ingress.
+    ingress: BTreeMap<&'a str, String>,
+}
+
+impl<'a> Service<'a> {
+    fn new(name: &'a str, health: Health) -> Self {
+        let (health, reason) = match health {
+            Health::Stopped => ("stopped", None),
+            Health::Starting(_) => ("starting", None),
+            Health::Ready => ("ready", None),
+            Health::Failed(reason) => ("failed", Some(reason)),
+            Health::Skipped(reason) => ("skipped", Some(reason.to_owned())),
+        };
+        Self { name, health, reason, addresses: BTreeMap::new(), ingress: BTreeMap::new() }
+    }
+
+    fn lines(&self) -> String {
+        let urls = self.addresses.iter().map(|(listener, url)| {
+            let label = if self.addresses.len() > 1 { format!("{listener} ") } else { String::new() };
+            format!("{label}{url}  {}", self.ingress.get(listener).map_or("", String::as_str)).trim_end().to_owned()
+        });
+        let detail = self.reason.clone().unwrap_or_else(|| urls.collect::<Vec<_>>().join(&format!("\n{:26}", "")));
+        format!("{:15} {:9} {detail}", self.name, self.health).trim_end().to_owned() + "\n"
+    }
 }
 
 impl Status {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let instance = project.state()?.map(|_| Instance::open(project)).transpose()?;
-        let report = Report {
-            stack: &project.stack.name,
-            target: instance.as_ref().map_or(project.stack.target, |instance| instance.state.target),
-            services: try_join_all(project.stack.services().map(|component| inspect(instance.as_ref(), component)))
-                .await?,
-        };
+        let (stack, instance) = (&project.stack, project.state()?.map(|_| Instance::open(project)).transpose()?);
+        let instance = instance.as_ref();
+        let (services, releases, jobs) = tokio::try_join!(
+            try_join_all(stack.services().map(|component| inspect(instance, component))),
+            try_join_all(stack.releases.iter().map(|release| inspect_release(instance, release))),
+            try_join_all(instance.map(|instance| instance.target.jobs().list())),
+        )?;
+        let target = instance.map_or(stack.cluster.target, |instance| instance.state.target);
+        let report =
+            Report { stack: &stack.name, target, services, releases, jobs: jobs.into_iter().flatten().collect() };
         if self.json {
             return super::print_json(&report);
         }
-        let mut text = format!("Stack {} on {}\n", report.stack, report.target);
-        for service in &report.services {
-            let several = service.addresses.len() > 1;
-            let addresses =
-                service.addresses.iter().map(|(name, url)| if several { format!("{name} {url}") } else { url.clone() });
-            let detail = service.reason.clone().unwrap_or_else(|| addresses.collect::<Vec<_>>().join(", "));
-            text += format!("{:15} {:8} {detail}", service.name, service.health).trim_end();
-            text += "\n";
-        }
-        super::print(text)
+        let services: String = report.services.iter().chain(&report.releases).map(Service::lines).collect();
+        super::print(format!("Stack {} on {target}\n{services}{}", report.stack, super::jobs::lines(&report.jobs)))
     }
 }
 
-async fn inspect(instance: Option<&Instance<'_>>, component: &'static Component) -> Result<Service> {
-    let mut service = Service { name: &component.name, health: "stopped", reason: None, addresses: BTreeMap::new() };
-    let Some(instance) = instance else { return Ok(service) };
-    service.addresses =
-        component.ports.keys().map(|name| (name.as_str(), instance.address(&component.name, name))).collect();
-    match instance.target.observe(component).await?.health {
-        Health::Stopped => {}
-        Health::Starting(_) => service.health = "starting",
-        Health::Ready => service.health = "ready",
-        Health::Failed(reason) => (service.health, service.reason) = ("failed", Some(reason)),
-    }
-    Ok(service)
+async fn inspect(instance: Option<&Instance<'_>>, component: &'static Component) -> Result<Service<'static>> {
+    let Some(instance) = instance else { return Ok(Service::new(&component.name, Health::Stopped)) };
+    let addresses = component.ports.keys().map(|listener| (listener.as_str(), instance.address(component, listener)));
+    let ingress = component
+        .hosts
+        .iter()
+        .filter_map(|(listener, host)| Some((listener.as_str(), instance.target.ingress_url(host)?)));
+    let service = Service::new(&component.name, instance.target.observe(component).await?.health);
+    Ok(Service { addresses: addresses.collect(), ingress: ingress.collect(), ..service })
+}
+
+async fn inspect_release<'a>(instance: Option<&Instance<'_>>, release: &'a Release) -> Result<Service<'a>> {
+    let Some(instance) = instance else { return Ok(Service::new(&release.name, Health::Stopped)) };
+    Ok(Service::new(&release.name, instance.target.observe_release(release).await?))
 }

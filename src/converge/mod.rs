@@ -26,26 +26,33 @@ fn step_for(project: &Project, resource: Resource) -> Step {
         Resource::Platform => "cluster".to_owned(),
         Resource::Runtime(name) => format!("{name} packages"),
         Resource::Delivery(name) => format!("{name} image"),
-        Resource::Service(name) => name.to_owned(),
+        Resource::Service(name) | Resource::Release(name) => name.to_owned(),
+        Resource::Chart(name) => format!("{name} chart"),
+        Resource::Image(name) => format!("image {name}"),
+        Resource::Routes => "ingress".to_owned(),
         Resource::Buckets => "buckets".to_owned(),
         Resource::Proof => "first query".to_owned(),
     })
 }
 
 /// Returns where each component's runtime now is.
-pub async fn pull(project: &Project, requested: Option<TargetName>) -> Result<BTreeMap<&'static str, String>> {
-    // Downloads belong to no stack, so it does not matter whose state this is.
-    let state = State::read(&project.state_folder())?.filter(|state| state.owner == project.stack.folder);
-    let name = State::choose_target(state.as_ref(), &project.stack, requested);
+pub async fn pull(project: &Project, requested: Option<TargetName>) -> Result<BTreeMap<&str, String>> {
+    let name = State::choose_target(project.own_state()?.as_ref(), &project.stack, requested);
     let target = target::open(name, project, &State::new(&project.stack));
     target.preflight().await?;
     let locations = RefCell::new(BTreeMap::new());
     schedule::run(plan::downloads(&project.stack), async |resource| {
         let step = step_for(project, resource);
-        let Resource::Runtime(name) = resource else { return target.pull_tools(&step).await };
-        let location = target.pull_runtime(catalog().get(name), &step).await?;
-        locations.borrow_mut().insert(name, location);
-        Ok(())
+        match resource {
+            Resource::Runtime(name) => {
+                let location = target.pull_runtime(catalog().get(name), &step).await?;
+                locations.borrow_mut().insert(name, location);
+                Ok(())
+            }
+            Resource::Chart(name) => target.pull_release(project.stack.release(name), &step).await,
+            Resource::Image(name) => target.build_image(name, false, &step).await,
+            _ => target.pull_tools(&step).await,
+        }
     })
     .await?;
     Ok(locations.into_inner())
@@ -70,6 +77,10 @@ pub async fn up(project: &Project, requested: Option<TargetName>, adopt: bool) -
             Resource::Service(name) => service::converge(&instance, catalog().get(name), &step).await,
             Resource::Buckets => create_buckets(&instance, &step).await,
             Resource::Proof => proof::run(&instance, &step).await,
+            Resource::Chart(name) => target.pull_release(project.stack.release(name), &step).await,
+            Resource::Release(name) => target.converge_release(project.stack.release(name), &step).await,
+            Resource::Image(name) => target.build_image(name, true, &step).await,
+            Resource::Routes => target.publish(&step).await,
         }
     })
     .await?;
@@ -86,21 +97,28 @@ async fn record_intent(project: &Project, stored: Option<State>, target: TargetN
             State::new(stack)
         }
     };
-    if state.target != target && state.used_targets.contains(&state.target) {
-        // Both targets would want the same ports.
-        let previous = state.target;
+    let previous = state.target;
+    if state.used_targets.contains(&TargetName::Existing) && state.declared.context != stack.cluster.context {
+        let context = state.declared.context.as_deref().unwrap_or_default();
+        project.reporter.note(&format!(
+            "The stack in context {context} stays as it is, with its tables, and is no longer managed from here"
+        ));
+        state.used_targets.remove(&TargetName::Existing);
+    }
+    if previous != target && state.used_targets.contains(&previous) {
         project.reporter.note(&format!(
             "Leaving {previous}. Its tables stay there, and come back with `lakehouse up --target {previous}`"
         ));
         let left = target::open(previous, project, &state);
+        // The two would want the same ports. A shared stack holds none, and others may be using it.
         // With its engine off, nothing of it runs.
-        if left.preflight().await.is_ok() {
+        if previous != TargetName::Existing && left.preflight().await.is_ok() {
             left.take_down().await?;
         }
     }
     state.owner.clone_from(&stack.folder);
     state.target = target;
-    state.declared_target = stack.target;
+    state.declared = stack.cluster.clone();
     state.used_targets.insert(target);
     state.ports.pin(stack)?;
     state.ports.choose_missing(&project.folders)?;

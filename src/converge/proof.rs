@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::select_all;
 use tokio::time::{Instant, sleep};
 
@@ -12,7 +12,8 @@ use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
 use crate::instance::Instance;
-use crate::trino::{QueryError, Trino};
+use crate::stack::catalog::TRINO;
+use crate::trino::{QueryError, Rows, Trino};
 
 const LIMIT: Duration = Duration::from_secs(300);
 
@@ -39,8 +40,10 @@ pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
     if !is_proven {
         step.doing("writing and reading a table through Trino");
     }
-    let trino = Trino::new(&instance.address(crate::stack::catalog::TRINO, "http"));
+    let (component, settings) = instance.project.stack.require(TRINO)?;
+    let trino = Trino::new(&instance.connect(component, "http").await?);
     let queries = async {
+        wait_for_workers(&trino, settings.workers).await?;
         for statement in if is_proven { &GLANCE[..] } else { &ROUND_TRIP[..] } {
             run_when_started(&trino, statement).await.with_context(|| {
                 Problem::failure("Trino cannot use the metastore and S3")
@@ -60,10 +63,23 @@ pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
     Ok(())
 }
 
-async fn run_when_started(trino: &Trino, statement: &str) -> Result<()> {
+async fn wait_for_workers(trino: &Trino, workers: u32) -> Result<()> {
+    let (deadline, joined) =
+        (Instant::now() + LIMIT, "SELECT 1 FROM system.runtime.nodes WHERE state = 'active' AND NOT coordinator");
+    while workers > 0 && run_when_started(trino, joined).await?.rows.len() < workers as usize {
+        ensure!(Instant::now() < deadline, "not all of Trino's {workers} workers joined it");
+        sleep(Duration::from_millis(500)).await;
+    }
+    Ok(())
+}
+
+async fn run_when_started(trino: &Trino, statement: &str) -> Result<Rows> {
     let deadline = Instant::now() + LIMIT;
     loop {
-        let Err(error) = trino.first_rows(statement, usize::MAX).await else { return Ok(()) };
+        let error = match trino.first_rows(statement, usize::MAX).await {
+            Ok(rows) => return Ok(rows),
+            Err(error) => error,
+        };
         // No answer at all means that Trino is not up yet, or has died, which the caller will see.
         if !error.downcast_ref().is_none_or(QueryError::is_too_early) || Instant::now() > deadline {
             return Err(error);

@@ -32,8 +32,12 @@ pub async fn converge(instance: &Instance<'_>, component: &Component, step: &Ste
     }
     proof::forget(instance)?;
     step.doing("starting");
-    let launch =
-        target::Launch { component, service: &service, revision: &revision, credentials: &instance.credentials };
+    let launch = target::Launch {
+        component,
+        service: &service,
+        revision: &revision,
+        credentials: instance.credentials().await?,
+    };
     let become_ready = async {
         // An interrupted `up` may have left it on its way.
         if !(is_current && matches!(before.health, Health::Starting(_))) {
@@ -43,7 +47,7 @@ pub async fn converge(instance: &Instance<'_>, component: &Component, step: &Ste
     };
     match tokio::time::timeout(START_LIMIT, become_ready).await {
         Ok(Err(error)) => match error.downcast::<target::Died>() {
-            Ok(died) => return Err(explain(instance, component, &died.0).await),
+            Ok(died) => return Err(explain(instance, component, &died.reason).await),
             Err(other) => return Err(other),
         },
         Ok(Ok(())) => {}
@@ -69,9 +73,9 @@ async fn wait_until_ready(instance: &Instance<'_>, component: &Component, revisi
                     error = failure(instance, component) => Err(error),
                 };
             }
-            Health::Failed(reason) => bail!(target::Died(reason)),
+            Health::Failed(reason) => bail!(target::Died::new(reason)),
             Health::Starting(activity) => step.doing(&activity),
-            Health::Stopped => {}
+            Health::Stopped | Health::Skipped(_) => {}
         }
     }
 }
@@ -94,7 +98,8 @@ async fn explain(instance: &Instance<'_>, component: &Component, reason: &str) -
     let mut log = String::new();
     // The reason is worth reporting even when there is no log to go with it.
     let _ = instance.target.logs(component, false, &mut |line| log.extend([line, "\n"])).await;
-    let excerpt = telling_lines(&instance.credentials.mask(&log));
+    let excerpt =
+        instance.credentials().await.map(|credentials| telling_lines(&credentials.mask(&log))).unwrap_or_default();
     Problem::failure(format!("{name} failed: {reason}{excerpt}"))
         .hint(format!("`lakehouse logs {name}` shows the whole log; fix the cause and run `lakehouse up` again"))
         .into()

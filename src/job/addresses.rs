@@ -1,5 +1,7 @@
 //! Decides whose S3 a job talks to, and so whether it gets the stack's credentials. No I/O.
 
+use regex::Regex;
+
 use super::submission::{Role, Submission};
 use crate::stack::catalog::MINIO;
 use crate::stack::catalog::catalog;
@@ -17,25 +19,28 @@ pub fn adapt(job: &mut Submission, site: &Site) -> Vec<String> {
     let mut notes = replace_usual_addresses(job, site);
     let ours = site.endpoint(MINIO, "api");
     let in_conf = job.conf.iter().filter(|(key, _)| is_s3_property(key) && key.ends_with(".endpoint"));
-    let variables = Role::BOTH.into_iter().flat_map(|role| job.env(role));
+    let variables = Role::BOTH.into_iter().flat_map(|role| &job.part(role).env);
     let in_env = variables.filter(|(name, _)| ENDPOINT_VARIABLES.contains(&name.as_str()));
-    let foreign = in_conf
+    let elsewhere = in_conf
         .chain(in_env)
-        .find(|(_, endpoint)| endpoint.trim_start_matches("http://").trim_end_matches('/') != ours);
+        .filter(|(_, endpoint)| endpoint.trim_start_matches("http://").trim_end_matches('/') != ours)
+        .map(|(setting, _)| setting);
+    let linked = Role::BOTH.into_iter().flat_map(|role| job.part(role).linked_env.keys());
+    let unknown = linked.filter(|name| ENDPOINT_VARIABLES.contains(&name.as_str()));
 
-    if let Some((setting, _)) = foreign {
+    if let Some(setting) = elsewhere.chain(unknown).next() {
         notes.push(format!("{setting} names another S3 service, so the job does not get the stack's credentials"));
         job.secret_env.clear();
         return notes;
     }
     // No other keys can work against the stack's MinIO.
-    let count = |job: &Submission| job.conf.len() + job.driver_env.len() + job.executor_env.len();
-    let before = count(job);
-    job.conf.retain(|key, _| !(is_s3_property(key) && KEY_SUFFIXES.iter().any(|suffix| key.ends_with(suffix))));
-    for env in [&mut job.driver_env, &mut job.executor_env] {
-        env.retain(|name, _| !job.secret_env.contains_key(name));
+    let is_key = |key: &String| is_s3_property(key) && KEY_SUFFIXES.iter().any(|suffix| key.ends_with(suffix));
+    let mut replaced = job.conf.extract_if(.., |key, _| is_key(key)).count();
+    for part in [&mut job.driver, &mut job.executor] {
+        replaced += part.env.extract_if(.., |name, _| job.secret_env.contains_key(name)).count();
+        replaced += part.linked_env.extract_if(.., |name, _| job.secret_env.contains_key(name)).count();
     }
-    if count(job) < before {
+    if replaced > 0 {
         notes.push("The job uses the stack's S3, so it gets the stack's credentials in place of its own".to_owned());
     }
     notes
@@ -46,16 +51,21 @@ fn replace_usual_addresses(job: &mut Submission, site: &Site) -> Vec<String> {
     let mut notes = Vec::new();
     for service in catalog().services() {
         for (listener, port) in &service.ports {
-            let (usual, real) = (format!("{}:{port}", service.cluster_host()), site.endpoint(&service.name, listener));
-            let settings = [&mut job.conf, &mut job.driver_env, &mut job.executor_env]
+            let (host, real) =
+                (format!("{}.{}", service.name, service.namespace), site.endpoint(&service.name, listener));
+            let pattern = format!(r"(^|[^\w.-]){}(\.svc(\.cluster\.local)?)?:{port}\b", regex::escape(&host));
+            let usual = Regex::new(&pattern).expect("the catalog's names are escaped");
+            let settings = [&mut job.conf, &mut job.driver.env, &mut job.executor.env]
                 .into_iter()
                 .flat_map(|map| map.values_mut());
-            let mut texts =
-                settings.chain(&mut job.arguments).filter(|text| usual != real && text.contains(&usual)).peekable();
-            if texts.peek().is_some() {
-                notes.push(format!("The job gets {real} in place of {usual}"));
+            let mut changed = false;
+            for text in settings.chain(&mut job.arguments) {
+                let replaced = usual.replace_all(text, format!("${{1}}{real}")).into_owned();
+                changed |= std::mem::replace(text, replaced) != *text;
             }
-            texts.for_each(|text| *text = text.replace(&usual, &real));
+            if changed {
+                notes.push(format!("The job gets {real} in place of {host}.svc.cluster.local:{port}"));
+            }
         }
     }
     notes

@@ -1,106 +1,128 @@
-//! The SparkApplication of Kubeflow's Spark operator, as far as `spark-submit` can carry it out.
+//! The SparkApplication of Kubeflow's Spark operator, as it is written.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::quantity::{millicores, spark_mib};
-use crate::stack::catalog::{SPARK, catalog};
-use crate::stack::is_variable_name;
-use crate::stack::model::Properties;
-use crate::yaml::{self, Mistakes};
+use crate::stack::model::{Object, Properties};
+use crate::yaml::Lines;
 
-const API_VERSION: &str = "sparkoperator.k8s.io/v1beta2";
-/// Fields that describe the job without changing how it runs.
-const DESCRIPTIVE: [&str; 4] = ["mode", "pythonVersion", "sparkVersion", "timeToLiveSeconds"];
+pub const API_GROUP: &str = "sparkoperator.k8s.io";
+pub const API_VERSION: &str = "v1beta2";
+pub const APPLICATION: &str = "SparkApplication";
+pub const SCHEDULED: &str = "ScheduledSparkApplication";
 
-/// Fields that lakehouse does not act on. They are named to the user, never silently dropped.
-type Others = BTreeMap<String, IgnoredAny>;
+/// An entry with no value is a mistake, and each is reported with its line.
+type Conf = BTreeMap<String, Option<String>>;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Header {
-    api_version: String,
-    kind: String,
-}
-
-#[derive(Deserialize)]
+#[derive(Default)]
 pub struct Manifest {
-    metadata: Metadata,
+    pub metadata: Metadata,
     pub spec: Spec,
+    /// Of a scheduled application: its own spec, less the template.
+    pub schedule: Option<Object>,
     /// Where files with no scheme are looked for.
-    #[serde(skip)]
     pub folder: PathBuf,
+    pub lines: Lines,
 }
 
-#[derive(Deserialize)]
-struct Metadata {
-    name: String,
-    namespace: Option<String>,
+impl Manifest {
+    /// The keys that lead from the top of the document to an entry of `spec`.
+    pub fn keys<'a>(&self, within_spec: &[&'a str]) -> Vec<&'a str> {
+        [if self.schedule.is_some() { &["spec", "template"][..] } else { &["spec"] }, within_spec].concat()
+    }
 }
 
-#[derive(Deserialize)]
+/// What a cluster added to an exported object, such as its `uid`, is left behind.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: Option<String>,
+    #[serde(default)]
+    pub labels: Properties,
+    #[serde(default)]
+    pub annotations: Properties,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Language {
+    #[default]
     Python,
     Scala,
     Java,
     R,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
     #[serde(rename = "type")]
     pub language: Language,
     pub main_application_file: String,
     pub main_class: Option<String>,
+    pub mode: Option<String>,
+    pub spark_version: Option<String>,
     pub image: Option<String>,
     pub image_pull_policy: Option<String>,
     #[serde(default)]
     pub arguments: Vec<String>,
     #[serde(default)]
-    pub spark_conf: Properties,
+    pub spark_conf: Conf,
     #[serde(default)]
-    pub hadoop_conf: Properties,
+    pub hadoop_conf: Conf,
     #[serde(default)]
     pub deps: Dependencies,
     #[serde(default)]
     pub driver: RoleSpec,
     #[serde(default)]
     pub executor: RoleSpec,
-    restart_policy: Option<RestartPolicy>,
+    /// Fields that only some routes can honour. `rules.rs` lists them.
     #[serde(flatten)]
-    others: Others,
+    pub others: Object,
 }
 
-#[derive(Deserialize)]
-struct RestartPolicy {
-    #[serde(rename = "type")]
-    kind: Option<String>,
+impl Spec {
+    pub fn roles(&self) -> [(&'static str, &RoleSpec); 2] {
+        [("driver", &self.driver), ("executor", &self.executor)]
+    }
+
+    pub fn restart_policy(&self) -> &str {
+        self.others.get("restartPolicy").and_then(|policy| policy["type"].as_str()).unwrap_or("Never")
+    }
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Dependencies {
     jars: Vec<String>,
-    py_files: Vec<String>,
+    pub py_files: Vec<String>,
     files: Vec<String>,
     archives: Vec<String>,
-    #[serde(flatten)]
-    others: Others,
+    packages: Vec<String>,
+    exclude_packages: Vec<String>,
+    repositories: Vec<String>,
 }
 
+pub const PY_FILES: &str = "spark.submit.pyFiles";
+
 impl Dependencies {
-    /// Each list, with its field and the Spark property that it becomes.
-    pub fn lists(&self) -> [(&'static str, &'static str, &Vec<String>); 4] {
+    /// Each list of files, with its field and the Spark property that it becomes.
+    pub fn file_lists(&self) -> [(&'static str, &'static str, &Vec<String>); 4] {
         [
             ("jars", "spark.jars", &self.jars),
-            ("pyFiles", "spark.submit.pyFiles", &self.py_files),
+            ("pyFiles", PY_FILES, &self.py_files),
             ("files", "spark.files", &self.files),
             ("archives", "spark.archives", &self.archives),
+        ]
+    }
+
+    pub fn maven_lists(&self) -> [(&'static str, &Vec<String>); 3] {
+        [
+            ("spark.jars.packages", &self.packages),
+            ("spark.jars.excludes", &self.exclude_packages),
+            ("spark.jars.repositories", &self.repositories),
         ]
     }
 }
@@ -109,139 +131,92 @@ impl Dependencies {
 #[serde(default, rename_all = "camelCase")]
 pub struct RoleSpec {
     pub instances: Option<u16>,
-    pub cores: Option<std::num::NonZeroU16>,
+    /// As text, so that the fractions of old manifests get an explanation.
+    pub cores: Option<String>,
     pub core_request: Option<String>,
     pub core_limit: Option<String>,
     pub memory: Option<String>,
     pub memory_overhead: Option<String>,
     pub java_options: Option<String>,
+    pub image: Option<String>,
+    pub service_account: Option<String>,
     pub labels: Properties,
     pub annotations: Properties,
+    pub template: Option<PodTemplate>,
     env: Vec<Variable>,
     env_vars: Properties,
-    service_account: Option<String>,
+    env_secret_key_refs: BTreeMap<String, Object>,
     #[serde(flatten)]
-    others: Others,
+    pub others: Object,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Variable {
-    name: String,
-    value: Option<String>,
-    value_from: Option<IgnoredAny>,
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PodTemplate {
+    pub metadata: Object,
+    pub spec: PodSpec,
 }
 
-impl RoleSpec {
-    pub fn variables(&self) -> Properties {
-        let plain = self.env.iter().filter(|variable| variable.value_from.is_none());
-        let listed = plain.map(|variable| (variable.name.clone(), variable.value.clone().unwrap_or_default()));
-        self.env_vars.clone().into_iter().chain(listed).collect()
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    #[serde(skip_serializing)]
+    pub service_account_name: Option<String>,
+    pub containers: Vec<Container>,
+    #[serde(flatten)]
+    pub others: Object,
+}
+
+impl PodSpec {
+    /// The container that has the operator's name for it, or else the first, as Spark decides.
+    pub fn take_spark_container(&mut self, role: &str) -> Container {
+        let name = format!("spark-kubernetes-{role}");
+        let index = self.containers.iter().position(|container| container.name == name).unwrap_or(0);
+        let found = (index < self.containers.len()).then(|| self.containers.remove(index));
+        Container { name, ..found.unwrap_or_default() }
     }
 }
 
-/// The file that an entry names, if it has no scheme. An archive's `#folder` is not part of it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Container {
+    pub name: String,
+    pub env: Vec<Variable>,
+    #[serde(flatten)]
+    pub others: Object,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Variable {
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value_from: Option<Value>,
+}
+
+impl RoleSpec {
+    /// However they are spelt. A later one overrides an earlier one.
+    pub fn variables(&self, role: &str) -> Vec<Variable> {
+        let in_template = self.template.clone().unwrap_or_default().spec.take_spark_container(role).env;
+        let plain = self.env_vars.clone().into_iter().map(|(name, text)| Variable {
+            name,
+            value: Some(text),
+            value_from: None,
+        });
+        let secret = self.env_secret_key_refs.clone().into_iter().map(|(name, key)| Variable {
+            name,
+            value: None,
+            value_from: Some(serde_json::json!({ "secretKeyRef": key })),
+        });
+        in_template.into_iter().chain(plain).chain(secret).chain(self.env.clone()).collect()
+    }
+}
+
+/// The file or folder that an entry names, if it has no scheme. An archive's `#folder` is not part of it.
 pub fn local_path(entry: &str, folder: &Path) -> Option<PathBuf> {
     let is_url = url::Url::parse(entry).is_ok_and(|url| !url.cannot_be_a_base());
     let unaliased = || folder.join(entry.rsplit_once('#').map_or(entry, |(path, _)| path));
     (!is_url).then(|| Some(folder.join(entry)).filter(|path| path.exists()).unwrap_or_else(unaliased))
-}
-
-impl Manifest {
-    pub fn load(path: &Path) -> Result<Self> {
-        // First alone, so that another kind of file is called that, and not a list of missing fields.
-        let text = yaml::read_text(path)?;
-        let (header, mut mistakes) = yaml::parse::<Header>(&text, path)?;
-        if header.kind != "SparkApplication" {
-            mistakes.add(&["kind"], format!("a job is a SparkApplication, and this is a {}", header.kind));
-        } else if header.api_version != API_VERSION {
-            mistakes.add(&["apiVersion"], format!("`{}` is not supported; write {API_VERSION}", header.api_version));
-        }
-        mistakes.into_result()?;
-
-        let (mut manifest, mut mistakes) = yaml::parse::<Self>(&text, path)?;
-        manifest.folder = std::path::absolute(path)?.parent().context("a manifest needs a folder")?.to_owned();
-        manifest.check(&mut mistakes);
-        mistakes.into_result()?;
-        Ok(manifest)
-    }
-
-    pub fn name(&self) -> &str {
-        &self.metadata.name
-    }
-
-    pub fn roles(&self) -> [(&'static str, &RoleSpec); 2] {
-        [("driver", &self.spec.driver), ("executor", &self.spec.executor)]
-    }
-
-    fn check(&self, mistakes: &mut Mistakes) {
-        let (name, spec) = (self.name(), &self.spec);
-        if !crate::stack::is_dns_name(name, 1..=63, "-") {
-            mistakes.add(
-                &["metadata", "name"],
-                format!("`{name}` cannot name a job; use up to 63 lower-case letters, digits and inner dashes"),
-            );
-        }
-        if matches!(spec.language, Language::R) && spec.image.is_none() {
-            mistakes.add(&["spec", "type"], "the stack's Spark has no R; name an `image` that does");
-        }
-        let main = [(vec!["spec", "mainApplicationFile"], &spec.main_application_file)];
-        let listed = spec
-            .deps
-            .lists()
-            .into_iter()
-            .flat_map(|(field, _, entries)| entries.iter().map(move |entry| (vec!["spec", "deps", field], entry)));
-        for (keys, entry) in main.into_iter().chain(listed) {
-            if let Some(path) = local_path(entry, &self.folder).filter(|path| !path.is_file()) {
-                mistakes
-                    .add(&keys, format!("there is no file {}; paths start from the manifest's folder", path.display()));
-            }
-        }
-        for (role, fields) in self.roles() {
-            for (field, text) in [("memory", &fields.memory), ("memoryOverhead", &fields.memory_overhead)] {
-                if let Some(text) = text.as_ref().filter(|text| spark_mib(text).is_none()) {
-                    mistakes.add(
-                        &["spec", role, field],
-                        format!("Spark cannot read `{text}`; write a whole number like 512m or 2g"),
-                    );
-                }
-            }
-            for (field, text) in [("coreRequest", &fields.core_request), ("coreLimit", &fields.core_limit)] {
-                if let Some(text) = text.as_ref().filter(|text| millicores(text).is_none()) {
-                    mistakes.add(
-                        &["spec", role, field],
-                        format!("`{text}` is not an amount of CPU; write it like 500m or 2"),
-                    );
-                }
-            }
-            for variable in fields.variables().keys().filter(|variable| !is_variable_name(variable)) {
-                mistakes.add(
-                    &["spec", role, "env"],
-                    format!("`{variable}` cannot name a variable; use letters, digits and underscores"),
-                );
-            }
-        }
-    }
-
-    pub fn unhonoured_fields(&self) -> Vec<String> {
-        let spec = &self.spec;
-        let mut fields: Vec<String> =
-            spec.others.keys().filter(|key| !DESCRIPTIVE.contains(&key.as_str())).cloned().collect();
-        fields.extend(spec.deps.others.keys().map(|key| format!("deps.{key}")));
-        if self.metadata.namespace.as_ref().is_some_and(|namespace| *namespace != catalog().get(SPARK).namespace) {
-            fields.push("metadata.namespace".to_owned());
-        }
-        if spec.restart_policy.iter().flat_map(|policy| &policy.kind).any(|kind| kind != "Never") {
-            fields.push("restartPolicy".to_owned());
-        }
-        for (role, role_spec) in self.roles() {
-            fields.extend(role_spec.others.keys().map(|key| format!("{role}.{key}")));
-            let from_elsewhere = role_spec.env.iter().filter(|variable| variable.value_from.is_some());
-            fields.extend(from_elsewhere.map(|variable| format!("{role}.env.{}.valueFrom", variable.name)));
-            if role_spec.service_account.as_ref().is_some_and(|account| account != super::submission::SERVICE_ACCOUNT) {
-                fields.push(format!("{role}.serviceAccount"));
-            }
-        }
-        fields
-    }
 }

@@ -1,93 +1,160 @@
 //! Running a SparkApplication on whichever target the stack is on.
 
 mod addresses;
+mod commits;
+mod diagnosis;
+pub mod file;
+mod follow;
+pub mod logs;
 pub mod manifest;
+mod python_archive;
+pub mod rules;
 mod ship;
 pub mod submission;
 
-use std::collections::VecDeque;
-use std::io::{LineWriter, Write};
-use std::path::PathBuf;
+use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use self::manifest::{Language, Manifest};
+use self::file::JobFile;
+pub use self::follow::Following;
+use self::follow::follow;
+use self::manifest::Language;
 pub use self::ship::open_job_files;
-use self::submission::Submission;
-use crate::error::Problem;
+use self::submission::{Overrides, Submission};
+use crate::error::{Problem, suggest};
+use crate::events::Step;
 use crate::instance::Instance;
-use crate::log_excerpt::{is_stack_frame, telling_lines};
+use crate::interrupt;
 use crate::project::Project;
 use crate::stack::catalog::{METASTORE, SPARK};
-use crate::stack::template;
-use crate::target::Died;
-use crate::{files, interrupt};
+use crate::stack::template::{self, Site};
+use crate::target::{JobState, JobStatus, Target};
 
-/// Enough to reach back past Java's stack traces to the cause.
-const LINES_KEPT: usize = 2000;
-
-/// Holds the log of each job's latest run, named after the job.
-pub fn logs_folder(project: &Project) -> PathBuf {
-    project.state_folder().join("job-logs")
+/// Each job of the file, with what the user should be told about it. Touches nothing.
+pub fn translate(
+    project: &Project,
+    target: &dyn Target,
+    site: &Site,
+    file: &JobFile,
+    overrides: &Overrides,
+) -> Result<Vec<(Submission, Vec<String>)>> {
+    let (spark, settings) = project.stack.require(SPARK)?;
+    let engine = template::engine(spark, settings, site)?;
+    let jobs = file.jobs.iter().map(|manifest| {
+        let mut job = Submission::new(manifest, overrides, &engine);
+        let mut notes = addresses::adapt(&mut job, site);
+        let unhonoured = target.jobs().unhonoured(&job, &file.objects);
+        if !unhonoured.is_empty() {
+            notes.push(format!("These parts of job {} have no effect here: {}", job.name(), unhonoured.join(", ")));
+        }
+        (job, notes)
+    });
+    Ok(jobs.collect())
 }
 
-pub async fn run(instance: &Instance<'_>, manifest: &Manifest, verbose: bool) -> Result<()> {
-    let (project, target) = (instance.project, &instance.target);
-    let (spark, settings) = project.stack.require(SPARK)?;
-    instance.reach(METASTORE, "thrift").await?;
-    let step = project.reporter.step(format!("job {}", manifest.name()));
-    let unhonoured = manifest.unhonoured_fields();
-    if !unhonoured.is_empty() {
-        project.reporter.note(&format!("These fields of the manifest have no effect here: {}", unhonoured.join(", ")));
-    }
-
-    // Nothing to do unless Spark was added to the stack since `up`, or the cache was emptied.
-    target.pull_runtime(spark, &project.reporter.step("spark packages")).await?;
-    target.deliver(spark, &project.reporter.step("spark image")).await?;
+/// Refuses what would fail, before any job of the file starts, and ships the jobs' files.
+pub async fn prepare(instance: &Instance<'_>, file: &JobFile, overrides: &Overrides) -> Result<Vec<Submission>> {
+    let (project, target) = (instance.project, &*instance.target);
+    let (spark, _) = project.stack.require(SPARK)?;
+    instance.require_running(METASTORE).await?;
+    let step = project.reporter.step("spark packages");
     let (site, _) = target.locate(spark, &step).await?;
-    let mut engine = template::engine(spark, settings, &site)?;
-    engine.env.0.extend(settings.env.clone());
-    if verbose {
-        engine.logging.insert("rootLogger.level".to_owned(), "info".to_owned());
+    let mut jobs = Vec::new();
+    for (job, notes) in translate(project, target, &site, file, overrides)? {
+        if job.language == Language::R && job.driver.image.is_none() {
+            bail!(Problem::input("the stack's Spark has no R").hint("name an image that does, with --image"));
+        }
+        notes.iter().for_each(|note| project.reporter.note(note));
+        jobs.push(job);
     }
-    let mut job = Submission::new(manifest, engine);
-    for note in addresses::adapt(&mut job, &site) {
-        project.reporter.note(&note);
-    }
-    ship::local_files(&mut job, &manifest.folder, instance, &site).await?;
+    target.jobs().admit(&jobs, &file.objects).await?;
 
-    files::create_dir_with_mode(&logs_folder(project), 0o700)?;
-    let mut log = LineWriter::new(fs_err::File::create(logs_folder(project).join(manifest.name()))?);
-    let is_python = matches!(manifest.spec.language, Language::Python);
-    let mut recent = VecDeque::new();
-    let mut sink = |line: &str| {
-        let line = instance.credentials.mask(line);
-        // The frames of a JVM job are its own; under Python they are only Spark's.
-        if verbose || !(is_python && is_stack_frame(&line)) {
-            project.reporter.output(&line);
-        }
-        // The line has been shown, so failing to keep it is no reason to stop the job.
-        let _ = writeln!(log, "{line}");
-        if recent.len() == LINES_KEPT {
-            recent.pop_front();
-        }
-        recent.push_back(line);
+    // Nothing to do unless Spark was added or changed since `up`, or the cache was emptied.
+    target.pull_runtime(spark, &step).await?;
+    target.deliver(spark, &project.reporter.step("spark image")).await?;
+    for (job, manifest) in jobs.iter_mut().zip(&file.jobs) {
+        ship::local_files(job, &manifest.folder, instance, &site).await?;
+    }
+    Ok(jobs)
+}
+
+fn step_for(instance: &Instance, name: &str) -> Step {
+    instance.project.reporter.step(format!("job {name}"))
+}
+
+async fn clear(instance: &Instance<'_>, id: &str) {
+    if let Err(error) = instance.target.jobs().clear(id).await {
+        instance.project.reporter.note(&format!("Could not clear up after the job: {error:#}"));
+    }
+}
+
+/// However it ends, nothing of it is left running.
+pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following) -> Result<()> {
+    let step = step_for(instance, job.name());
+    let work = async {
+        instance.target.jobs().submit(job, &step).await?;
+        Ok(follow(instance, job.name(), &job.id, following, &step).await??)
     };
-    let clear = async {
-        if let Err(error) = target.clear_job(&job).await {
-            project.reporter.note(&format!("Could not clear up after the job: {error:#}"));
+    interrupt::with_cleanup(work, clear(instance, &job.id)).await
+}
+
+/// Leaves it running, or installs its schedule.
+pub async fn detach(instance: &Instance<'_>, job: &Submission) -> Result<()> {
+    let step = step_for(instance, job.name());
+    let is_submitted = std::cell::Cell::new(false);
+    let submit = async { instance.target.jobs().submit(job, &step).await.map(|()| is_submitted.set(true)) };
+    let undo = async {
+        // An earlier schedule of this name stays as it was.
+        if !is_submitted.get() && job.schedule.is_none() {
+            clear(instance, &job.id).await;
         }
     };
-    let result = interrupt::with_cleanup(target.run_job(&job, &instance.credentials, &step, &mut sink), clear).await;
-    result.map_err(|error| match error.downcast::<Died>() {
-        Ok(Died(reason)) => {
-            let (name, excerpt) = (manifest.name(), telling_lines(&recent.make_contiguous().join("\n")));
-            Problem::failure(format!("job {name} failed: {reason}{excerpt}"))
-                .hint(format!("`lakehouse logs {name}` shows the whole log"))
-                .into()
+    interrupt::with_cleanup(submit, undo).await?;
+    step.done(if job.schedule.is_some() { "scheduled" } else { "submitted" });
+    Ok(())
+}
+
+/// By its id, or by its name if only one has that.
+pub async fn find(instance: &Instance<'_>, wanted: &str) -> Result<JobStatus> {
+    let mut all = instance.target.jobs().list().await?;
+    let is_id = all.iter().any(|job| job.id == wanted);
+    let mut found: Vec<_> = all.extract_if(.., |job| if is_id { &job.id } else { &job.name } == wanted).collect();
+    match found.len() {
+        1 => Ok(found.remove(0)),
+        0 if all.is_empty() => bail!(Problem::input(format!("no job `{wanted}`; none is running or scheduled"))),
+        0 => bail!(Problem::input(format!("no job `{wanted}`; {}", suggest(wanted, all.iter().map(|job| &job.id))))),
+        _ => {
+            let ids: Vec<_> = found.iter().map(|job| job.id.as_str()).collect();
+            bail!(Problem::input(format!("several jobs are named {wanted}; choose one of: {}", ids.join(", "))))
         }
-        Err(other) => other,
-    })?;
-    step.done("succeeded");
+    }
+}
+
+/// Giving up on the wait leaves the job running.
+pub async fn wait(instance: &Instance<'_>, job: &JobStatus, following: Following) -> Result<()> {
+    if job.state == JobState::Scheduled {
+        bail!(
+            Problem::input(format!("{} is a schedule, and never ends", job.id))
+                .hint("`lakehouse jobs list` shows its runs")
+        );
+    }
+    let ending = follow(instance, &job.name, &job.id, following, &step_for(instance, &job.name)).await?;
+    clear(instance, &job.id).await;
+    Ok(ending?)
+}
+
+/// Keeps its log so far.
+pub async fn cancel(instance: &Instance<'_>, job: &JobStatus) -> Result<()> {
+    let (step, jobs) = (step_for(instance, &job.name), instance.target.jobs());
+    step.doing("cancelling");
+    if job.state != JobState::Scheduled {
+        let (mut log, credentials) =
+            (logs::create(instance.project, &job.name, &job.id)?, instance.credentials().await?);
+        // A job must be stoppable even when its log cannot be had.
+        let _ = jobs.log_so_far(&job.id, &mut |line| drop(writeln!(log, "{}", credentials.mask(line)))).await;
+    }
+    jobs.clear(&job.id).await?;
+    step.done("cancelled");
     Ok(())
 }

@@ -8,7 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use url::Url;
 
-use super::manifest::local_path;
+use super::manifest::{PY_FILES, local_path};
+use super::python_archive;
 use super::submission::Submission;
 use crate::files;
 use crate::instance::Instance;
@@ -27,22 +28,33 @@ pub async fn open_job_files(s3: &S3) -> Result<()> {
 /// Replaces each file beside the manifest with its address.
 pub async fn local_files(job: &mut Submission, folder: &Path, instance: &Instance<'_>, site: &Site) -> Result<()> {
     let s3 = instance.s3().await?;
-    for entry in job.files_mut() {
-        let Some(path) = local_path(entry, folder) else { continue };
-        let name =
-            path.file_name().and_then(|name| name.to_str()).with_context(|| format!("`{entry}` is not a file"))?;
-        let hash =
-            files::sha256(files::sha256_of_file(&path).await? + instance.credentials.get(SecretName::S3SecretKey));
+    for (list, entry) in job.files_mut() {
+        let Some(mut path) = local_path(entry, folder) else { continue };
+        let alias = entry.rsplit_once('#').filter(|_| !path.ends_with(&entry)).map(|(_, alias)| alias.to_owned());
+        if path.is_dir() {
+            path = fs_err::canonicalize(path)?;
+        }
+        let mut name =
+            path.file_name().with_context(|| format!("`{entry}` is not a file"))?.to_string_lossy().into_owned();
+        // Spark puts only archives of this extension on Python's path, and a wheel is one.
+        if list == PY_FILES && (path.is_dir() || name.ends_with(".whl")) {
+            name += ".zip";
+        }
+        let archive = if path.is_dir() { Some(python_archive::of_folder(path.clone()).await?) } else { None };
+        let path = archive.as_ref().map_or(path, |archive| archive.path().to_owned());
+        let hash = files::sha256(
+            files::sha256_of_file(&path).await? + instance.credentials().await?.get(SecretName::S3SecretKey),
+        );
         let object = Object::new(INTERNAL_BUCKET, format!("{FOLDER}/{hash}/{name}"));
         if s3.etag(&object).await?.is_none() {
             s3.upload(&path, &object, &|_| {}).await?;
         }
-        let name_in_url = percent_encoding::utf8_percent_encode(name, UNSAFE_IN_LIST);
+        let name_in_url = percent_encoding::utf8_percent_encode(&name, UNSAFE_IN_LIST);
         let mut url = Url::parse(&format!(
             "http://{}/{INTERNAL_BUCKET}/{FOLDER}/{hash}/{name_in_url}",
             site.endpoint(MINIO, "api")
         ))?;
-        url.set_fragment(entry.rsplit_once('#').filter(|_| !entry.ends_with(name)).map(|(_, alias)| alias));
+        url.set_fragment(alias.as_deref());
         *entry = url.into();
     }
     Ok(())

@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::Platform;
 use super::maven::Artifact;
+use super::pypi::Wheels;
+use super::{Platform, Runtime};
 use crate::embedded::DEFAULT_LOCK;
 use crate::error::Problem;
 use crate::{files, yaml};
@@ -37,26 +38,32 @@ fn one_per_line<S: Serializer>(pins: &Pins, serializer: S) -> Result<S::Ok, S::E
     serializer.collect_map(pins.iter().map(|(name, pin)| (name, serde_saphyr::FlowMap(pin))))
 }
 
-#[derive(Serialize, Deserialize)]
-struct Solution {
-    specs: Vec<String>,
+/// What a recipe came to on one platform.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Solution {
+    pub specs: Vec<String>,
     #[serde(serialize_with = "one_per_line")]
-    packages: Pins,
+    pub conda: Pins,
+    #[serde(default, skip_serializing_if = "Wheels::is_empty")]
+    pub pypi: Wheels,
+    /// The added Maven packages, with all that they need.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jars: Vec<Artifact>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lock {
     version: u32,
-    /// By runtime, then platform.
-    conda: BTreeMap<String, BTreeMap<String, Solution>>,
+    /// By name, then platform.
+    runtimes: BTreeMap<String, BTreeMap<String, Solution>>,
     #[serde(serialize_with = "one_per_line")]
     maven: Pins,
 }
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { version: FORMAT, conda: BTreeMap::new(), maven: Pins::new() }
+        Self { version: FORMAT, runtimes: BTreeMap::new(), maven: Pins::new() }
     }
 }
 
@@ -78,9 +85,8 @@ impl Lock {
     }
 
     /// Nothing if the runtime was solved for other specs.
-    pub fn conda(&self, runtime: &str, platform: Platform, specs: &[String]) -> Option<Pins> {
-        let solution = self.conda.get(runtime)?.get(platform.as_str())?;
-        (solution.specs == specs).then(|| solution.packages.clone())
+    pub fn solution(&self, runtime: &str, platform: Platform, specs: &[String]) -> Option<Solution> {
+        self.runtimes.get(runtime)?.get(platform.as_str()).filter(|solution| solution.specs == specs).cloned()
     }
 
     /// Those of the artifacts that are pinned.
@@ -90,12 +96,12 @@ impl Lock {
     }
 
     pub fn platforms(&self) -> Result<Vec<Platform>> {
-        self.conda.values().flat_map(BTreeMap::keys).map(|name| Ok(name.parse()?)).collect()
+        self.runtimes.values().flat_map(BTreeMap::keys).map(|name| Ok(name.parse()?)).collect()
     }
 
-    pub fn record(&mut self, runtime: &str, platform: Platform, specs: Vec<String>, conda: &Pins, maven: &Pins) {
-        let solution = Solution { specs, packages: conda.clone() };
-        self.conda.entry(runtime.to_owned()).or_default().insert(platform.to_string(), solution);
-        self.maven.extend(maven.clone());
+    pub fn record(&mut self, runtime: &Runtime) {
+        let platforms = self.runtimes.entry(runtime.name.clone()).or_default();
+        platforms.insert(runtime.platform.to_string(), runtime.solution.clone());
+        self.maven.extend(runtime.maven.clone());
     }
 }

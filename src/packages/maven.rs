@@ -13,14 +13,47 @@ use super::java_trust;
 use crate::events::Step;
 use crate::{files, tool};
 
-const COPY_PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1";
+const PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1";
 
 /// `group:name:version[:type[:classifier]]`.
 #[derive(Clone, Serialize, Deserialize)]
-#[serde(transparent)]
+#[serde(try_from = "String")]
 pub struct Artifact(String);
 
+impl TryFrom<String> for Artifact {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text).ok_or_else(|| format!("`{text}` is not GROUP:ARTIFACT:VERSION"))
+    }
+}
+
 impl Artifact {
+    /// Its parts become paths and XML, so they may hold nothing special to either.
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_plain = |part: &str| {
+            part.starts_with(|c: char| c.is_ascii_alphanumeric())
+                && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))
+        };
+        ((3..=5).contains(&text.split(':').count()) && text.split(':').all(is_plain)).then(|| Self(text.to_owned()))
+    }
+
+    /// From a line of `dependency:list`, which reads `group:name:type[:classifier]:version:scope`.
+    fn listed(line: &str) -> Option<Self> {
+        match line.split_whitespace().next()?.split(':').collect::<Vec<_>>()[..] {
+            [group, name, "jar", version, _] => Self::parse(&format!("{group}:{name}:{version}")),
+            [group, name, "jar", classifier, version, _] => {
+                Self::parse(&format!("{group}:{name}:{version}:jar:{classifier}"))
+            }
+            _ => None,
+        }
+    }
+
+    /// Different for artifacts of the same name in different groups.
+    pub fn qualified_file_name(&self) -> String {
+        format!("{}_{}", self.parts()[0], self.file_name())
+    }
+
     fn parts(&self) -> [&str; 5] {
         let mut parts = self.0.split(':');
         ["", "", "", "jar", ""].map(|default| parts.next().unwrap_or(default))
@@ -40,8 +73,7 @@ impl Artifact {
 
     fn xml(&self) -> String {
         let tags = ["groupId", "artifactId", "version", "type", "classifier"].into_iter().zip(self.parts());
-        let fields: String = tags.map(|(tag, value)| format!("<{tag}>{value}</{tag}>")).collect();
-        format!("<artifactItem>{fields}<destFileName>{}</destFileName></artifactItem>", self.file_name())
+        tags.map(|(tag, value)| format!("<{tag}>{value}</{tag}>")).collect()
     }
 }
 
@@ -63,7 +95,7 @@ pub struct Fetched(TempDir);
 
 impl Fetched {
     pub fn path(&self, artifact: &Artifact) -> PathBuf {
-        self.0.path().join("fetched").join(artifact.file_name())
+        self.0.path().join(artifact.parts()[0]).join(artifact.file_name())
     }
 }
 
@@ -80,15 +112,35 @@ impl Maven {
         Self { program: runtime.join("bin/mvn"), folder: cache.join("maven"), runtime: Some(runtime.to_owned()) }
     }
 
-    pub async fn fetch(&self, artifacts: &[&Artifact], step: &Step) -> Result<Fetched> {
-        // Two Mavens cannot safely share a local repository.
-        let _running = files::lock(&self.folder.join("lock"), || {}).await?;
+    /// Holds a lock too, since two Mavens cannot safely share a local repository.
+    async fn project(&self, dependencies: &str, configuration: &str) -> Result<(TempDir, std::fs::File)> {
+        let running = files::lock(&self.folder.join("lock"), || {}).await?;
         let project = tempfile::tempdir_in(&self.folder)?;
-        let repository = self.folder.join("repository");
-        fs_err::write(project.path().join("pom.xml"), pom(artifacts))?;
+        fs_err::write(project.path().join("pom.xml"), pom(dependencies, configuration))?;
+        Ok((project, running))
+    }
 
+    /// The artifacts, and all that they need at run time.
+    pub async fn with_dependencies(&self, artifacts: &[&Artifact]) -> Result<Vec<Artifact>> {
+        let wanted: String =
+            artifacts.iter().map(|artifact| format!("<dependency>{}</dependency>", artifact.xml())).collect();
+        let (project, _running) =
+            self.project(&wanted, "<includeScope>runtime</includeScope><outputFile>list</outputFile>").await?;
+        tool::run("mvn dependency:list", self.command(project.path(), "list")?).await?;
+        Ok(fs_err::read_to_string(project.path().join("list"))?.lines().filter_map(Artifact::listed).collect())
+    }
+
+    pub async fn fetch(&self, artifacts: &[&Artifact], step: &Step) -> Result<Fetched> {
+        let item = |artifact: &&Artifact| {
+            let (fields, folder, file) = (artifact.xml(), artifact.parts()[0], artifact.file_name());
+            let place = format!("<outputDirectory>{folder}</outputDirectory><destFileName>{file}</destFileName>");
+            format!("<artifactItem>{fields}{place}</artifactItem>")
+        };
+        let items = format!("<artifactItems>{}</artifactItems>", artifacts.iter().map(item).collect::<String>());
+        let (project, _running) = self.project("", &items).await?;
+        let repository = self.repository();
         let folders: Vec<_> = artifacts.iter().map(|artifact| artifact.folder_in(&repository)).collect();
-        let command = self.command(project.path(), &repository)?;
+        let command = self.command(project.path(), "copy")?;
         let result = tokio::select! {
             result = tool::run("mvn dependency:copy", command) => result,
             never = report_growth(&folders, step) => never,
@@ -99,9 +151,13 @@ impl Maven {
         Ok(Fetched(project))
     }
 
-    fn command(&self, project: &Path, repository: &Path) -> Result<Expression> {
-        let repository = format!("-Dmaven.repo.local={}", repository.display());
-        let options = ["--batch-mode", "--quiet", "--update-snapshots", &repository, &format!("{COPY_PLUGIN}:copy")];
+    fn repository(&self) -> PathBuf {
+        self.folder.join("repository")
+    }
+
+    fn command(&self, project: &Path, goal: &str) -> Result<Expression> {
+        let repository = format!("-Dmaven.repo.local={}", self.repository().display());
+        let options = ["--batch-mode", "--quiet", "--update-snapshots", &repository, &format!("{PLUGIN}:{goal}")];
         let arguments = proxy_options().into_iter().chain(options.map(str::to_owned));
         let command = cmd(self.program.as_os_str(), arguments).dir(project);
         let Some(runtime) = &self.runtime else { return Ok(command) };
@@ -126,14 +182,14 @@ fn proxy_options() -> Vec<String> {
     ]
 }
 
-fn pom(artifacts: &[&Artifact]) -> String {
-    let items: String = artifacts.iter().map(|artifact| artifact.xml()).collect();
-    let [group, name, version, ..] = Artifact(COPY_PLUGIN.to_owned()).parts().map(str::to_owned);
+fn pom(dependencies: &str, configuration: &str) -> String {
+    let [group, name, version, ..] = Artifact(PLUGIN.to_owned()).parts().map(str::to_owned);
     format!(
         "<project><modelVersion>4.0.0</modelVersion>\
          <groupId>lakehouse</groupId><artifactId>downloads</artifactId><version>1</version>\
+         <dependencies>{dependencies}</dependencies>\
          <build><plugins><plugin><groupId>{group}</groupId><artifactId>{name}</artifactId><version>{version}</version>\
-         <configuration><outputDirectory>fetched</outputDirectory><artifactItems>{items}</artifactItems></configuration>\
+         <configuration>{configuration}</configuration>\
          </plugin></plugins></build></project>"
     )
 }

@@ -1,10 +1,12 @@
-//! Runtimes: lists of conda-forge packages and Maven artifacts, pinned by the lock and kept in the cache.
+//! Runtimes: lists of conda-forge, Maven and PyPI packages, pinned by the lock and kept in the cache.
 
 mod conda;
 pub mod download;
 mod java_trust;
 mod lock;
 mod maven;
+mod pypi;
+mod recipe;
 mod store;
 mod unpack;
 
@@ -13,58 +15,31 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 pub use rattler_conda_types::Subdir as Platform;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tokio::sync::Mutex;
 
 pub use self::conda::extract as extract_conda_package;
-use self::lock::{Lock, Pins};
+use self::lock::{Lock, Pins, Solution};
 use self::maven::{Artifact, Maven};
+use self::pypi::Uv;
+use self::recipe::Placement;
+pub use self::recipe::{Extra, PackageList, Recipe};
 use self::store::Store;
 use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
-use crate::stack::catalog::catalog;
 
-/// What the catalog asks for.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct PackageList {
-    conda: Vec<String>,
-    conda_on_linux: Vec<String>,
-    maven: Vec<Placement>,
-}
+/// Where added packages go in a runtime. Spark's template and package list name these too.
+const EXTRA_JARS: &str = "share/extra-jars";
+const SITE_PACKAGES: &str = "lib/python3.11/site-packages";
 
-/// Maven artifacts and where in the runtime they go.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Placement {
-    into: PathBuf,
-    #[serde(default)]
-    jars: Vec<Artifact>,
-    /// An archive, whose top folder becomes `into`.
-    unpack: Option<Artifact>,
-    /// The folders of the archive to keep; all of it if empty.
-    #[serde(default)]
-    only: Vec<PathBuf>,
-}
-
-impl PackageList {
-    fn conda_specs(&self, platform: Platform) -> Vec<String> {
-        let on_linux = self.conda_on_linux.iter().filter(|_| platform.is_linux());
-        self.conda.iter().chain(on_linux).cloned().collect()
-    }
-
-    fn artifacts(&self) -> impl Iterator<Item = &Artifact> {
-        self.maven.iter().flat_map(|placement| placement.jars.iter().chain(&placement.unpack))
-    }
-}
-
-/// The exact files of a package list on one platform.
+/// The exact files of a recipe on one platform.
 #[derive(Serialize)]
 pub struct Runtime {
     pub name: String,
-    list: &'static PackageList,
-    conda: Pins,
+    platform: Platform,
+    placements: Vec<Placement>,
+    solution: Solution,
     maven: Pins,
 }
 
@@ -72,6 +47,11 @@ impl Runtime {
     /// Changes whenever what would be installed does.
     pub fn id(&self) -> String {
         format!("{}-{}", self.name, files::fingerprint(self))
+    }
+
+    fn artifacts(&self) -> impl Iterator<Item = &Artifact> {
+        let placed = self.placements.iter().flat_map(|placement| placement.jars.iter().chain(&placement.unpack));
+        placed.chain(&self.solution.jars)
     }
 }
 
@@ -100,47 +80,87 @@ impl Packages {
         }
     }
 
-    fn list(name: &str) -> &'static PackageList {
-        catalog().tools.get(name).unwrap_or_else(|| &catalog().get(name).packages)
+    /// Pins from the lock; whatever that lacks is solved now and added to it.
+    pub async fn resolve(&self, recipe: &Recipe, platform: Platform, step: &Step) -> Result<Runtime> {
+        let locked = self.with_lock(|lock| Ok(lock.solution(&recipe.name, platform, &recipe.specs(platform)))).await?;
+        let was_solved = locked.is_some();
+        let solution = match locked {
+            Some(solution) => solution,
+            None => {
+                self.require_unfrozen(recipe, platform)?;
+                Box::pin(self.solve(recipe, platform, step)).await?
+            }
+        };
+        let (runtime, was_pinned) = self.pin(recipe, platform, solution, step).await?;
+        if !(was_solved && was_pinned) {
+            self.with_lock(|lock| {
+                lock.record(&runtime);
+                lock.write(&self.lock_path)
+            })
+            .await?;
+        }
+        Ok(runtime)
     }
 
-    /// Pins from the lock; whatever that lacks is solved now and added to it.
-    pub async fn resolve(&self, name: &str, platform: Platform, step: &Step) -> Result<Runtime> {
-        let list = Self::list(name);
-        let specs = list.conda_specs(platform);
-        let (conda, mut maven) =
-            self.with_lock(|lock| Ok((lock.conda(name, platform, &specs), lock.maven(list.artifacts())))).await?;
-        let unpinned: Vec<_> = list.artifacts().filter(|artifact| !maven.contains_key(&artifact.to_string())).collect();
-        if let (Some(conda), []) = (&conda, &unpinned[..]) {
-            return Ok(Runtime { name: name.to_owned(), list, conda: conda.clone(), maven });
-        }
+    fn require_unfrozen(&self, recipe: &Recipe, platform: Platform) -> Result<()> {
         if self.frozen {
             bail!(
-                Problem::input(format!("{} does not cover {name} on {platform}", self.lock_path.display()))
+                Problem::input(format!("{} does not cover {} on {platform}", self.lock_path.display(), recipe.name))
                     .hint("run `lakehouse lock`, or leave out --locked")
             );
         }
-        let conda = match conda {
-            Some(conda) => conda,
-            None => self.solve(name, platform, step).await?,
-        };
-        for artifact in unpinned {
-            step.doing(&format!("pinning {artifact}"));
-            let fetched = self.maven(step).await?.fetch(&[artifact], step).await?;
-            maven.insert(artifact.to_string(), self.store.add(&fetched.path(artifact), None).await?);
-        }
-        self.with_lock(|lock| {
-            lock.record(name, platform, specs, &conda, &maven);
-            lock.write(&self.lock_path)
-        })
-        .await?;
-        Ok(Runtime { name: name.to_owned(), list, conda, maven })
+        Ok(())
     }
 
-    async fn solve(&self, name: &str, platform: Platform, step: &Step) -> Result<Pins> {
+    async fn solve(&self, recipe: &Recipe, platform: Platform, step: &Step) -> Result<Solution> {
         step.doing(&format!("solving for {platform}"));
-        let specs = Self::list(name).conda_specs(platform);
-        conda::solve(&specs, platform, &self.cache).await.with_context(|| format!("cannot solve {name} for {platform}"))
+        let (mut requirements, mut artifacts) = (Vec::new(), Vec::new());
+        for extra in &recipe.extras {
+            match extra {
+                Extra::Conda(_) => {}
+                Extra::Pypi(requirement) => requirements.push(requirement.as_str()),
+                Extra::Maven(artifact) => artifacts.push(artifact),
+            }
+        }
+        let solve = async {
+            let conda = conda::solve(&recipe.conda_specs(platform), platform, &self.cache).await?;
+            let mut solution =
+                Solution { specs: recipe.specs(platform), conda, pypi: BTreeMap::new(), jars: Vec::new() };
+            if !requirements.is_empty() {
+                solution.pypi = self.uv(step).await?.solve(&requirements, platform, &solution.conda).await?;
+            }
+            if !artifacts.is_empty() {
+                solution.jars = self.maven(step).await?.with_dependencies(&artifacts).await?;
+            }
+            anyhow::Ok(solution)
+        };
+        solve.await.with_context(|| format!("cannot solve {} for {platform}", recipe.name))
+    }
+
+    /// Finds the checksum of each Maven artifact. Returns whether the lock had them all.
+    async fn pin(
+        &self,
+        recipe: &Recipe,
+        platform: Platform,
+        solution: Solution,
+        step: &Step,
+    ) -> Result<(Runtime, bool)> {
+        let placements = recipe.placements().cloned().collect();
+        let mut runtime = Runtime { name: recipe.name.clone(), platform, placements, solution, maven: Pins::new() };
+        let mut pins = self.with_lock(|lock| Ok(lock.maven(runtime.artifacts()))).await?;
+        let unpinned: Vec<_> =
+            runtime.artifacts().filter(|artifact| !pins.contains_key(&artifact.to_string())).collect();
+        let was_pinned = unpinned.is_empty();
+        if !was_pinned {
+            self.require_unfrozen(recipe, platform)?;
+            step.transferring("pinning jars", None);
+            let fetched = self.maven(step).await?.fetch(&unpinned, step).await?;
+            for artifact in unpinned {
+                pins.insert(artifact.to_string(), self.store.add(&fetched.path(artifact), None).await?);
+            }
+        }
+        runtime.maven = pins;
+        Ok((runtime, was_pinned))
     }
 
     async fn with_lock<T>(&self, work: impl FnOnce(&mut Lock) -> Result<T>) -> Result<T> {
@@ -151,17 +171,23 @@ impl Packages {
         }
     }
 
-    /// Solves every list afresh, for `platforms` and for those already in the lock.
-    pub async fn refresh_lock(&self, platforms: &[Platform], step: &Step) -> Result<&Path> {
+    /// Solves the catalog and `own` afresh, for `platforms` and for those already in the lock.
+    pub async fn refresh_lock(&self, own: Vec<Recipe>, platforms: &[Platform], step: &Step) -> Result<&Path> {
         let mut platforms = platforms.to_vec();
         platforms.extend(self.with_lock(|lock| lock.platforms()).await?);
         let platforms: BTreeMap<_, _> = platforms.into_iter().map(|platform| (platform.as_str(), platform)).collect();
+        let recipes = Recipe::all_of_the_catalog().chain(own).map(|recipe| (recipe.name.clone(), recipe));
         let mut fresh = Lock::default();
-        for name in catalog().components().map(|component| &component.name).chain(catalog().tools.keys()) {
+        for recipe in recipes.collect::<BTreeMap<_, _>>().values() {
             for &platform in platforms.values() {
-                let maven = self.resolve(name, platform, step).await?.maven;
-                let conda = self.solve(name, platform, step).await?;
-                fresh.record(name, platform, Self::list(name).conda_specs(platform), &conda, &maven);
+                let (runtime, _) = self.pin(recipe, platform, self.solve(recipe, platform, step).await?, step).await?;
+                fresh.record(&runtime);
+                // So that the next platform finds these jars pinned.
+                self.with_lock(|lock| {
+                    lock.record(&runtime);
+                    Ok(())
+                })
+                .await?;
             }
         }
         fresh.write(&self.lock_path)?;
@@ -170,9 +196,14 @@ impl Packages {
 
     /// Brings every file of the runtime into the cache, checked against the lock.
     pub async fn download(&self, runtime: &Runtime, step: &Step) -> Result<()> {
-        let conda: Vec<_> = runtime.conda.iter().filter(|(_, pin)| !self.store.has(pin)).collect();
+        if self.wheels_folder(runtime).is_some_and(|folder| !folder.exists()) {
+            let uv = self.uv(step).await?;
+            step.doing("downloading from PyPI");
+            uv.install(&runtime.solution.pypi, runtime.platform).await?;
+        }
+        let conda: Vec<_> = runtime.solution.conda.iter().filter(|(_, pin)| !self.store.has(pin)).collect();
         let pin_of = |artifact: &Artifact| &runtime.maven[&artifact.to_string()];
-        let artifacts: Vec<_> = runtime.list.artifacts().filter(|artifact| !self.store.has(pin_of(artifact))).collect();
+        let artifacts: Vec<_> = runtime.artifacts().filter(|artifact| !self.store.has(pin_of(artifact))).collect();
         if conda.is_empty() && artifacts.is_empty() {
             return Ok(());
         }
@@ -200,9 +231,18 @@ impl Packages {
         }
     }
 
+    async fn uv(&self, step: &Step) -> Result<Uv> {
+        Ok(Uv { runtime: Box::pin(self.install_tool("uv", step)).await?, cache: self.cache.clone() })
+    }
+
+    fn wheels_folder(&self, runtime: &Runtime) -> Option<PathBuf> {
+        let wheels = &runtime.solution.pypi;
+        (!wheels.is_empty()).then(|| Uv::folder(&self.cache, wheels, runtime.platform))
+    }
+
     /// Returns the folder that the tool is installed in.
     pub async fn install_tool(&self, name: &str, step: &Step) -> Result<PathBuf> {
-        let runtime = self.resolve(name, host_platform()?, step).await?;
+        let runtime = self.resolve(&Recipe::of_tool(name), host_platform()?, step).await?;
         let prefix = self.cache.join("runtimes").join(runtime.id());
         self.install(&runtime, &prefix, step).await?;
         Ok(prefix)
@@ -216,7 +256,7 @@ impl Packages {
             return Ok(false);
         }
         let _installing =
-            files::lock(&prefix.with_extension("lock"), || step.doing("waiting for another install")).await?;
+            files::lock(&prefix.with_added_extension("lock"), || step.doing("waiting for another install")).await?;
         if marker.exists() {
             return Ok(false);
         }
@@ -231,13 +271,20 @@ impl Packages {
 
     /// The downloaded conda packages of a runtime.
     pub fn conda_archives(&self, runtime: &Runtime) -> Vec<PathBuf> {
-        runtime.conda.iter().map(|(file, pin)| self.store.path(pin, conda::file_name(file))).collect()
+        runtime.solution.conda.iter().map(|(file, pin)| self.store.path(pin, conda::file_name(file))).collect()
     }
 
-    /// Lays the runtime's downloaded Maven artifacts out under `prefix`.
+    /// Lays the runtime's downloaded Maven and PyPI packages out under `prefix`.
     pub async fn place_artifacts(&self, runtime: &Runtime, prefix: &Path) -> Result<()> {
         let path = |artifact: &Artifact| self.store.path(&runtime.maven[&artifact.to_string()], &artifact.file_name());
-        for placement in &runtime.list.maven {
+        if let Some(wheels) = self.wheels_folder(runtime) {
+            files::copy_folder(&wheels, &prefix.join(SITE_PACKAGES))?;
+        }
+        for jar in &runtime.solution.jars {
+            fs_err::create_dir_all(prefix.join(EXTRA_JARS))?;
+            fs_err::copy(path(jar), prefix.join(EXTRA_JARS).join(jar.qualified_file_name()))?;
+        }
+        for placement in &runtime.placements {
             let folder = prefix.join(&placement.into);
             fs_err::create_dir_all(&folder)?;
             for jar in &placement.jars {

@@ -4,55 +4,85 @@ pub mod graph;
 
 use self::graph::Graph;
 use crate::stack::Stack;
-use crate::stack::catalog::{MINIO, TRINO};
+use crate::stack::catalog::{MINIO, SPARK, TRINO, catalog};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Resource {
+pub enum Resource<'a> {
     /// The programs and images that the target itself needs.
     Tools,
     /// What services run on, such as a cluster.
     Platform,
     /// A component's packages, downloaded and installed or built into an image.
-    Runtime(&'static str),
+    Runtime(&'a str),
     /// That runtime, present on the platform.
-    Delivery(&'static str),
-    Service(&'static str),
+    Delivery(&'a str),
+    Service(&'a str),
     Buckets,
     /// A table written and read through Trino, which shows that it reaches the metastore and S3.
     Proof,
+    /// A release's chart and images, on this machine.
+    Chart(&'a str),
+    Release(&'a str),
+    /// One of the stack file's `images`.
+    Image(&'a str),
+    /// The services, behind the ingress.
+    Routes,
 }
 
-/// Everything that comes from the network.
-pub fn downloads(stack: &Stack) -> Graph<Resource> {
+fn sources(stack: &Stack) -> Graph<Resource<'_>> {
     let mut graph = Graph::default();
     graph.add(Resource::Tools, []);
-    for component in stack.components() {
-        graph.add(Resource::Runtime(&component.name), []);
-    }
+    stack.releases.iter().for_each(|release| graph.add(Resource::Chart(&release.name), [Resource::Tools]));
+    stack.runtimes().for_each(|component| graph.add(Resource::Runtime(&component.name), []));
     graph
 }
 
-pub fn up(stack: &Stack) -> Graph<Resource> {
-    let mut graph = downloads(stack);
-    graph.add(Resource::Platform, [Resource::Tools]);
-    for component in stack.components() {
+/// Everything that comes from the network.
+pub fn downloads(stack: &Stack) -> Graph<Resource<'_>> {
+    let mut graph = sources(stack);
+    stack.images.keys().for_each(|name| graph.add(Resource::Image(name), [Resource::Runtime(SPARK)]));
+    graph
+}
+
+/// What anything that needs `name` waits for.
+fn readiness(name: &str) -> Resource<'_> {
+    match catalog().find(name) {
+        _ if name == MINIO => Resource::Buckets,
+        _ if name == TRINO => Resource::Proof,
+        Some(component) if component.is_service() => Resource::Service(name),
+        Some(component) if component.has_runtime() => Resource::Delivery(name),
+        _ => Resource::Release(name),
+    }
+}
+
+pub fn up(stack: &Stack) -> Graph<Resource<'_>> {
+    let mut graph = sources(stack);
+    // Nothing is created until every chart, and every image of one, has been reached.
+    let charts = stack.releases.iter().map(|release| Resource::Chart(&release.name));
+    graph.add(Resource::Platform, charts.chain([Resource::Tools]));
+    for component in stack.runtimes() {
         let name = component.name.as_str();
         graph.add(Resource::Delivery(name), [Resource::Platform, Resource::Runtime(name)]);
         if component.is_service() {
             // The metastore opens its warehouse as it starts, so waiting for MinIO means its buckets too.
-            let earlier = component.starts_after.iter().map(|need| match need.as_str() {
-                MINIO => Resource::Buckets,
-                other => Resource::Service(other),
-            });
+            let earlier = component.starts_after.iter().map(|need| readiness(need));
             graph.add(Resource::Service(name), earlier.chain([Resource::Delivery(name)]));
         }
         if name == MINIO {
             graph.add(Resource::Buckets, [Resource::Service(MINIO)]);
         }
     }
+    let services = || stack.services().map(|service| readiness(&service.name));
     if stack.has(TRINO) {
-        let services = stack.services().map(|service| Resource::Service(&service.name));
-        graph.add(Resource::Proof, services.chain([Resource::Buckets]));
+        graph
+            .add(Resource::Proof, services().filter(|need| *need != Resource::Proof).chain([Resource::Service(TRINO)]));
     }
+    stack.images.keys().for_each(|name| graph.add(Resource::Image(name), [Resource::Delivery(SPARK)]));
+    for release in &stack.releases {
+        let needs = release.needs.iter().map(|need| readiness(need));
+        graph.add(Resource::Release(&release.name), needs.chain([Resource::Platform]));
+    }
+    graph
+        .add(Resource::Routes, services().chain(stack.releases.iter().map(|release| Resource::Release(&release.name))));
     graph
 }

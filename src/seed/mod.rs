@@ -33,6 +33,7 @@ pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool) -> Res
         return Ok(());
     }
     let _changing = project.lock().await?;
+    instance.target.claim().await?;
     let s3 = instance.s3().await?;
     for (name, seed) in seeds.iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
         let step = project.reporter.step(format!("seed {name}"));

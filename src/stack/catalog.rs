@@ -5,12 +5,15 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::release::Chart;
 use crate::packages::PackageList;
 
 pub const MINIO: &str = "minio";
 pub const METASTORE: &str = "hive-metastore";
 pub const TRINO: &str = "trino";
 pub const SPARK: &str = "spark";
+pub const OPERATOR: &str = "spark-operator";
+pub const INGRESS: &str = "ingress-nginx";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +35,8 @@ pub struct Component {
     pub ports: BTreeMap<String, u16>,
     /// The URL scheme of each listener.
     pub addresses: BTreeMap<String, String>,
+    /// The name under `.localhost` at which the ingress serves a listener.
+    pub hosts: BTreeMap<String, String>,
     /// The keys it takes in the stack file.
     pub settings: Vec<String>,
     pub memory: String,
@@ -39,10 +44,14 @@ pub struct Component {
     pub needs: Vec<String>,
     /// The needs that must be ready before it can even start.
     pub starts_after: Vec<String>,
-    pub volume: bool,
+    /// The size of its volume, if it has one.
+    pub storage: Option<String>,
     pub refuses_root: bool,
     stop_signal: Option<String>,
     pub packages: PackageList,
+    /// What `version:` can choose, each added to `packages`. The first is the default.
+    pub versions: BTreeMap<String, PackageList>,
+    pub chart: Option<Chart>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +62,8 @@ pub enum Role {
     Service,
     /// Runs only for a job.
     Engine,
+    /// Someone else's Helm chart.
+    Release,
 }
 
 impl Component {
@@ -60,12 +71,16 @@ impl Component {
         self.role == Role::Service
     }
 
-    pub fn stop_signal(&self) -> &str {
-        self.stop_signal.as_deref().unwrap_or("SIGTERM")
+    pub fn has_runtime(&self) -> bool {
+        self.role != Role::Release
     }
 
-    pub fn cluster_host(&self) -> String {
-        format!("{}.{}.svc.cluster.local", self.name, self.namespace)
+    pub fn has_volume(&self) -> bool {
+        self.storage.is_some()
+    }
+
+    pub fn stop_signal(&self) -> &str {
+        self.stop_signal.as_deref().unwrap_or("SIGTERM")
     }
 }
 

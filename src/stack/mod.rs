@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod config_file;
 pub mod model;
+pub mod release;
 pub mod service;
 pub mod template;
 mod validate;
@@ -13,9 +14,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use self::catalog::{Component, catalog};
-use self::model::{Check, Seed, Settings, StackFile, TargetName};
-pub use self::validate::{MAX_NAME_LENGTH, is_dns_name, is_variable_name};
+use self::model::{Check, Cluster, Seed, Settings, StackFile, UserImage};
+use self::release::Release;
+pub use self::validate::{is_dns_name, property_fault, to_dns_name, variable_fault};
 use crate::error::Problem;
+use crate::packages::Recipe;
 use crate::yaml;
 
 const FILE_NAMES: [&str; 2] = ["lakehouse.yaml", "stacks/lakehouse.yaml"];
@@ -31,11 +34,21 @@ pub struct Stack {
     pub name: String,
     /// The absolute folder of the file, which relative paths in it start from.
     pub folder: PathBuf,
-    pub target: TargetName,
+    pub cluster: Cluster,
     /// Those listed, and everything they need.
     components: BTreeMap<String, Settings>,
+    pub images: BTreeMap<String, UserImage>,
+    /// The components that are charts, then those listed. Each comes after the releases that it needs.
+    pub releases: Vec<Release>,
     pub seeds: BTreeMap<String, Seed>,
     pub checks: BTreeMap<String, Check>,
+}
+
+impl StackFile {
+    /// Those listed, those that a release needs, and everything that they need in turn.
+    fn component_names(&self) -> BTreeSet<&'static str> {
+        catalog().with_needs(self.components.keys().chain(self.releases.values().flat_map(|release| &release.needs)))
+    }
 }
 
 impl Stack {
@@ -47,7 +60,7 @@ impl Stack {
 
     pub fn load(path: &Path, name_override: Option<&str>) -> Result<Self> {
         let (file, mut mistakes) = yaml::read::<StackFile>(path)?;
-        validate::check(&file, &mut mistakes);
+        validate::check(&file, path.parent().unwrap_or(path), &mut mistakes);
         mistakes.into_result()?;
         Self::at(path, file, name_override)
     }
@@ -70,28 +83,36 @@ impl Stack {
         }
         let absolute = std::path::absolute(path)?;
         let folder = fs_err::canonicalize(absolute.parent().context("a stack file needs a folder")?)?;
-        Ok(Self::new(file, folder, name_override))
+        Self::new(file, folder, name_override)
     }
 
-    fn new(file: StackFile, folder: PathBuf, name_override: Option<&str>) -> Self {
+    fn new(file: StackFile, folder: PathBuf, name_override: Option<&str>) -> Result<Self> {
         let settings = |name: &str| file.components.get(name).cloned().flatten().unwrap_or_default();
-        let names = catalog().with_needs(file.components.keys());
-        Self {
+        let names = file.component_names();
+        let charts = names.iter().map(|name| catalog().get(name)).filter(|component| !component.has_runtime());
+        let listed = release::in_order(&file.releases).0.into_iter();
+        let releases = charts
+            .map(|component| Release::of_component(component, &settings(&component.name)))
+            .chain(listed.map(|name| Release::of_listed(name, &file.releases[name], &folder)))
+            .collect::<Result<_>>()?;
+        Ok(Self {
             components: names.into_iter().map(|name| (name.to_owned(), settings(name))).collect(),
             name: name_override.map_or(file.name, str::to_owned),
             folder,
-            target: file.cluster.target,
+            cluster: file.cluster,
+            images: file.images,
+            releases,
             seeds: file.seeds,
             checks: file.checks,
-        }
+        })
     }
 
     #[cfg(test)]
     pub fn from_text(text: &str) -> Result<Self> {
         let (file, mut mistakes) = yaml::parse::<StackFile>(text, Path::new("lakehouse.yaml"))?;
-        validate::check(&file, &mut mistakes);
+        validate::check(&file, Path::new(""), &mut mistakes);
         mistakes.into_result()?;
-        Ok(Self::new(file, PathBuf::new(), None))
+        Self::new(file, PathBuf::new(), None)
     }
 
     pub fn components(&self) -> impl Iterator<Item = &'static Component> {
@@ -100,6 +121,21 @@ impl Stack {
 
     pub fn services(&self) -> impl Iterator<Item = &'static Component> {
         self.components().filter(|component| component.is_service())
+    }
+
+    pub fn runtimes(&self) -> impl Iterator<Item = &'static Component> {
+        self.components().filter(|component| component.has_runtime())
+    }
+
+    /// For names that come from `releases` itself.
+    pub fn release(&self, name: &str) -> &Release {
+        self.releases.iter().find(|release| release.name == name).expect("the stack has that release")
+    }
+
+    /// The packages of a component, with the version and the additions that the stack file chooses.
+    pub fn recipe(&self, component: &Component) -> Recipe {
+        let settings = self.components.get(&component.name).cloned().unwrap_or_default();
+        Recipe::of_component(component, settings.version.as_deref(), &settings.packages)
     }
 
     pub fn has(&self, component: &str) -> bool {

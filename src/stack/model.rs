@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::packages::Extra;
+
 pub type Properties = BTreeMap<String, String>;
+pub type Object = serde_json::Map<String, serde_json::Value>;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -17,16 +21,26 @@ pub struct StackFile {
     /// `trino:` with nothing after it means `trino: {}`.
     pub components: BTreeMap<String, Option<Settings>>,
     #[serde(default)]
+    pub images: BTreeMap<String, UserImage>,
+    #[serde(default)]
+    pub releases: BTreeMap<String, ListedRelease>,
+    #[serde(default)]
     pub seeds: BTreeMap<String, Seed>,
     #[serde(default)]
     pub checks: BTreeMap<String, Check>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cluster {
     pub target: TargetName,
+    /// Nodes of a kind cluster, beside its control plane.
     pub workers: u32,
+    /// Of a controller that one of the `releases` installs.
+    pub ingress_class: Option<String>,
+    pub context: Option<String>,
+    pub registry: Option<String>,
+    pub storage_class: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -37,6 +51,8 @@ pub enum TargetName {
     Kind,
     /// Processes on this machine, with no Docker
     Local,
+    /// The cluster that `cluster.context` names
+    Existing,
 }
 
 impl fmt::Display for TargetName {
@@ -51,12 +67,48 @@ impl fmt::Display for TargetName {
 pub struct Settings {
     pub buckets: Vec<String>,
     pub catalogs: BTreeMap<String, Properties>,
+    pub chart: Option<String>,
     pub conf: Properties,
     pub config: Properties,
     pub env: Properties,
+    /// Something else installs it.
+    pub installed: bool,
     pub memory: Option<String>,
+    pub packages: Vec<Extra>,
     pub ports: BTreeMap<String, u16>,
+    pub repo: Option<String>,
+    pub storage: Option<String>,
+    pub values: Object,
+    pub version: Option<String>,
     pub workers: u32,
+}
+
+/// Paths start from the stack file.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct UserImage {
+    pub dockerfile: PathBuf,
+    /// By default, the Dockerfile's folder.
+    pub context: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ListedRelease {
+    pub chart: String,
+    pub repo: Option<String>,
+    pub version: Option<String>,
+    pub namespace: Option<String>,
+    pub values: Option<Values>,
+    #[serde(default)]
+    pub needs: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`values` takes the path of a file, or a map")]
+pub enum Values {
+    File(PathBuf),
+    Inline(Object),
 }
 
 #[derive(Deserialize)]

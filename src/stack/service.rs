@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::config_file::{ConfigFile, Layers};
+use super::model::Properties;
 
 /// Names one of the stack's credentials. Descriptions never hold the values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -31,6 +32,7 @@ pub struct Service {
     #[serde(default)]
     pub setup: Vec<Task>,
     pub command: Vec<String>,
+    pub workers: Option<Workers>,
     #[serde(default)]
     pub env: Layers,
     #[serde(default)]
@@ -42,6 +44,14 @@ pub struct Service {
     #[serde(default)]
     pub files: BTreeMap<String, ConfigFile>,
     pub probe: Probe,
+}
+
+/// More processes, with the service's files and variables, which find it by themselves.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Workers {
+    pub count: u32,
+    pub command: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -71,5 +81,7 @@ pub struct Engine {
     pub secret_env: SecretEnv,
     pub conf: Layers,
     /// Log4j 2 properties.
-    pub logging: super::model::Properties,
+    pub logging: Properties,
+    /// The level of each logger whose chatter only `--verbose` shows.
+    pub quiet: Properties,
 }

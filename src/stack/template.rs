@@ -5,16 +5,21 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use minijinja::value::Serde;
-use minijinja::{Environment, UndefinedBehavior};
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::catalog::{Component, catalog};
 use super::model::Settings;
+use super::release::{Layer, Release};
 use super::service::{Engine, Service};
 use super::{REGION, WAREHOUSE_BUCKET};
 use crate::embedded::VALUES;
+use crate::error::Problem;
 use crate::quantity::kubernetes_mib;
+
+/// The most instructions that one template may run.
+const FUEL: u64 = 1_000_000;
 
 #[derive(Clone, Serialize)]
 pub struct Paths {
@@ -44,6 +49,11 @@ impl Site {
         Self { paths, bind, listeners: listeners.collect() }
     }
 
+    fn endpoints(&self) -> BTreeMap<&str, BTreeMap<&str, String>> {
+        let of = |owner: &str| self.listeners[owner].keys().map(|name| (*name, self.endpoint(owner, name))).collect();
+        self.listeners.keys().map(|owner| (*owner, of(owner))).collect()
+    }
+
     pub fn endpoint(&self, component: &str, listener: &str) -> String {
         let (host, port) = &self.listeners[component][listener];
         format!("{host}:{port}")
@@ -62,32 +72,68 @@ pub fn service(component: &Component, settings: &Settings, site: &Site) -> Resul
 }
 
 pub fn engine(component: &Component, settings: &Settings, site: &Site) -> Result<Engine> {
-    render(component, settings, site)
+    let mut engine: Engine = render(component, settings, site)?;
+    engine.env.0.extend(settings.env.clone());
+    Ok(engine)
+}
+
+/// Where a release goes, for its values to name.
+#[derive(Serialize)]
+pub struct Placement<'a> {
+    pub stack: &'a str,
+    pub namespace: String,
+    pub job_namespace: String,
+    /// Holds the stack's credentials, in `namespace`.
+    pub secret: &'a str,
+    pub ingress_node_port: u16,
+    /// Matches the node that has the mapped ports.
+    pub node_selector: serde_json::Value,
+}
+
+/// The text of each of the release's values files.
+pub fn release_values(release: &Release, site: &Site, placement: &Placement) -> Result<Vec<String>> {
+    let mut context = serde_json::json!({ "endpoints": site.endpoints(), "region": REGION, "warehouse": warehouse() });
+    json_patch::merge(&mut context, &serde_json::to_value(placement)?);
+    let mut environment = environment();
+    // Every value here is a name or address of ours, and people write them inside longer texts.
+    environment.set_auto_escape_callback(|_| AutoEscape::None);
+    let layers = release.values.iter().map(|layer| match layer {
+        Layer::Yaml(text) => Ok(text.clone()),
+        Layer::Template { name, source } => environment
+            .render_named_str(name, source, Serde(&context))
+            .with_context(|| Problem::input(format!("cannot render the values of {}", release.name))),
+    });
+    layers.collect()
+}
+
+fn warehouse() -> String {
+    format!("s3a://{WAREHOUSE_BUCKET}/warehouse")
+}
+
+fn environment() -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_fuel(Some(FUEL));
+    environment
 }
 
 fn render<T: DeserializeOwned>(component: &Component, settings: &Settings, site: &Site) -> Result<T> {
     let name = format!("{}.yaml.j2", component.name);
     let source = VALUES.get_file(&name).and_then(|file| file.contents_utf8()).with_context(|| format!("no {name}"))?;
 
-    let endpoints = site.listeners.iter().map(|(owner, listeners)| {
-        let own = listeners.keys().map(|listener| (listener, site.endpoint(owner, listener)));
-        (owner, own.collect::<BTreeMap<_, _>>())
-    });
     let ports = site.listeners[component.name.as_str()].iter().map(|(listener, (_, port))| (listener, port));
     let context = serde_json::json!({
         "paths": site.paths,
         "bind": site.bind,
         "ports": ports.collect::<BTreeMap<_, _>>(),
-        "endpoints": endpoints.collect::<BTreeMap<_, _>>(),
+        "endpoints": site.endpoints(),
         "settings": settings,
         "memory_mib": memory_mib(component, settings),
         "region": REGION,
-        "warehouse": format!("s3a://{WAREHOUSE_BUCKET}/warehouse"),
+        "warehouse": warehouse(),
     });
 
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    let yaml = environment.render_named_str(&name, source, Serde(&context))?;
+    let yaml = environment().render_named_str(&name, source, Serde(&context))?;
     serde_saphyr::from_str(&crate::yaml::from_json(&yaml))
         .with_context(|| format!("{name} did not render a valid description"))
 }

@@ -23,16 +23,19 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    pub fn generate() -> Self {
+        Self {
+            s3_access_key: random_hex::<10>(),
+            s3_secret_key: random_hex::<20>(),
+            postgres_password: random_hex::<20>(),
+        }
+    }
+
     pub fn create(folder: &Path) -> Result<()> {
         if folder.join(FILE).exists() {
             return Ok(());
         }
-        let credentials = Self {
-            s3_access_key: random_hex::<10>(),
-            s3_secret_key: random_hex::<20>(),
-            postgres_password: random_hex::<20>(),
-        };
-        files::write_json(&folder.join(FILE), &credentials)
+        files::write_json(&folder.join(FILE), &Self::generate())
     }
 
     pub fn read(folder: &Path) -> Result<Self> {

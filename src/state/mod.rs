@@ -16,7 +16,7 @@ use self::ports::Ports;
 use crate::error::Problem;
 use crate::files;
 use crate::stack::Stack;
-use crate::stack::model::TargetName;
+use crate::stack::model::{Cluster, TargetName};
 
 const FORMAT: u64 = 1;
 const FILE: &str = "state.json";
@@ -30,8 +30,8 @@ pub struct State {
     pub owner: PathBuf,
     /// Where the stack runs, or last ran.
     pub target: TargetName,
-    /// `cluster.target` at the last `up`, to notice when it is edited.
-    pub declared_target: TargetName,
+    /// `cluster:` at the last `up`: to notice when it is edited, and to find what was made from it.
+    pub declared: Cluster,
     /// Every target that may hold data.
     pub used_targets: BTreeSet<TargetName>,
     pub ports: Ports,
@@ -43,8 +43,8 @@ impl State {
             version: FORMAT,
             id: random_hex::<8>(),
             owner: stack.folder.clone(),
-            target: stack.target,
-            declared_target: stack.target,
+            target: stack.cluster.target,
+            declared: stack.cluster.clone(),
             used_targets: BTreeSet::new(),
             ports: Ports::default(),
         }
@@ -80,8 +80,8 @@ impl State {
 
     /// `--target` lasts until it is given again or `cluster.target` is edited.
     pub fn choose_target(state: Option<&Self>, stack: &Stack, requested: Option<TargetName>) -> TargetName {
-        let remembered = state.filter(|state| state.declared_target == stack.target).map(|state| state.target);
-        requested.or(remembered).unwrap_or(stack.target)
+        let remembered = state.filter(|state| state.declared.target == stack.cluster.target).map(|state| state.target);
+        requested.or(remembered).unwrap_or(stack.cluster.target)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The one boundary between what a stack is and where it runs.
 
+mod jobs;
 mod kubernetes;
 mod local;
 
@@ -10,11 +11,13 @@ use async_trait::async_trait;
 use futures::TryStreamExt;
 use futures::stream::LocalBoxStream;
 
+pub use self::jobs::{JobState, JobStatus, Jobs};
+pub use self::kubernetes::usual_site;
 use crate::events::Step;
-use crate::job::submission::Submission;
 use crate::project::Project;
 use crate::stack::catalog::Component;
 use crate::stack::model::TargetName;
+use crate::stack::release::Release;
 use crate::stack::service::Service;
 use crate::stack::template::Site;
 use crate::state::{Credentials, State};
@@ -27,6 +30,8 @@ pub enum Health {
     Ready,
     /// With the reason.
     Failed(String),
+    /// This target does not run it, for this reason.
+    Skipped(&'static str),
 }
 
 impl fmt::Display for Health {
@@ -34,6 +39,7 @@ impl fmt::Display for Health {
         match self {
             Self::Stopped => write!(formatter, "stopped"),
             Self::Starting(activity) => write!(formatter, "{activity}"),
+            Self::Skipped(reason) => write!(formatter, "skipped: {reason}"),
             Self::Ready => write!(formatter, "ready"),
             Self::Failed(reason) => write!(formatter, "failed: {reason}"),
         }
@@ -50,10 +56,23 @@ impl Observation {
     const STOPPED: Self = Self { health: Health::Stopped, revision: None };
 }
 
-/// A service, a setup task or a job ended badly, for this reason. Its log has the rest.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Died(pub String);
+/// A service, a setup task or a job ended badly. Its log has the rest.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Died {
+    pub reason: String,
+    pub fix: Option<String>,
+}
+
+impl Died {
+    pub fn new(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), fix: None }
+    }
+
+    fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+}
 
 pub struct Launch<'a> {
     pub component: &'a Component,
@@ -72,6 +91,13 @@ pub trait Target {
     async fn preflight(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Keeps other machines from changing the stack, until the target is dropped.
+    async fn claim(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn credentials(&self) -> Result<Credentials>;
 
     async fn pull_tools(&self, _step: &Step) -> Result<()> {
         Ok(())
@@ -110,12 +136,55 @@ pub trait Target {
 
     async fn logs(&self, component: &Component, follow: bool, sink: LineSink<'_>) -> Result<()>;
 
-    /// Runs a job to its end, passing on the driver's log.
-    async fn run_job(&self, job: &Submission, credentials: &Credentials, step: &Step, sink: LineSink<'_>)
-    -> Result<()>;
+    /// The host and port to show for a listener.
+    fn endpoint(&self, component: &Component, listener: &str) -> String;
 
-    /// Stops the job if it still runs, and removes what it left.
-    async fn clear_job(&self, job: &Submission) -> Result<()>;
+    /// The host and port at which this machine reaches a listener, until the target is dropped.
+    async fn connect(&self, component: &Component, listener: &str) -> Result<String> {
+        Ok(self.endpoint(component, listener))
+    }
+
+    /// Renders each release's values. No I/O.
+    fn check_releases(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Downloads a release's chart and images.
+    async fn pull_release(&self, _release: &Release, _step: &Step) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns once it is ready.
+    async fn converge_release(&self, release: &Release, step: &Step) -> Result<()> {
+        step.done(&self.observe_release(release).await?.to_string());
+        Ok(())
+    }
+
+    async fn observe_release(&self, _release: &Release) -> Result<Health> {
+        Ok(Health::Skipped("it needs Kubernetes"))
+    }
+
+    async fn release_logs(&self, _release: &Release, _follow: bool, _sink: LineSink<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Builds one of the stack file's `images`, and with `deliver` also puts it on what was provisioned.
+    async fn build_image(&self, _name: &str, _deliver: bool, step: &Step) -> Result<()> {
+        step.done(&Health::Skipped("it needs Kubernetes").to_string());
+        Ok(())
+    }
+
+    /// Puts the services behind the ingress, if there is one.
+    async fn publish(&self, _step: &Step) -> Result<()> {
+        Ok(())
+    }
+
+    /// Where the ingress serves `name`, if there is one.
+    fn ingress_url(&self, _name: &str) -> Option<String> {
+        None
+    }
+
+    fn jobs(&self) -> &dyn Jobs;
 
     /// Removes everything that runs, dependants first. Keeps the data.
     async fn take_down(&self) -> Result<()>;
@@ -133,6 +202,7 @@ pub trait Target {
 pub fn open<'a>(name: TargetName, project: &'a Project, state: &State) -> Box<dyn Target + 'a> {
     match name {
         TargetName::Local => Box::new(local::Local::new(project, state)),
-        TargetName::Kind => Box::new(kubernetes::Kubernetes::new(project, state)),
+        TargetName::Kind => Box::new(kubernetes::Kubernetes::on_kind(project, state)),
+        TargetName::Existing => Box::new(kubernetes::Kubernetes::on_existing(project, state)),
     }
 }

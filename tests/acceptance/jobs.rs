@@ -4,11 +4,14 @@ use serde_json::{Value, json};
 
 use crate::harness::server::dead_url;
 use crate::harness::{
-    COUNT_TRIPS, SAMPLE_ROWS, host, interrupt, on_kind, shared_stack, stack_with_trips, start_endless_job, write_job,
+    COUNT_TRIPS, SAMPLE_ROWS, eventually, host, interrupt, manifest, on_kind, shared_stack, stack_with_trips,
+    start_endless_job, write_job,
 };
 
 crate::trials![
     the_pi_job_runs,
+    documents_run_in_order_and_stop_at_a_failure,
+    a_detached_job_can_be_listed_waited_for_and_cancelled,
     a_job_gets_its_files_and_text_unchanged,
     a_job_can_change_a_tables_columns,
     a_job_for_another_s3_gets_no_credentials,
@@ -19,8 +22,46 @@ crate::trials![
 
 fn the_pi_job_runs() {
     let project = shared_stack();
-    project.run(&["run", "jobs/spark_pi.yaml"]).succeeds().prints("Pi is roughly 3.14");
+    project
+        .run(&["run", "jobs/spark_pi.yaml"])
+        .succeeds()
+        .prints("Pi is roughly 3.14")
+        .says("Spark UI: http://")
+        .never_says(" INFO ");
     project.run(&["logs", "spark-pi"]).succeeds().prints("Pi is roughly 3.14");
+}
+
+fn documents_run_in_order_and_stop_at_a_failure() {
+    let project = shared_stack();
+    project.write("jobs/echo.py", "import sys\nprint('ran', sys.argv[1])\nsys.exit(int(sys.argv[2]))");
+    let step = |name: &str, status: u8| manifest(name, "echo.py", &format!("  arguments: [{name}, '{status}']"));
+    project.write("jobs/steps.yaml", [step("one", 0), step("two", 3), step("three", 0)].join("---\n"));
+    let outcome = project.run(&["run", "jobs/steps.yaml"]).exits(1).says("job two failed").never_says("three");
+    assert_eq!(
+        outcome.stdout.lines().filter(|line| line.starts_with("ran ")).collect::<Vec<_>>(),
+        ["ran one", "ran two"]
+    );
+}
+
+fn a_detached_job_can_be_listed_waited_for_and_cancelled() {
+    let project = shared_stack();
+    let before = host::running(&project);
+    project.write("brief.py", "print('brief and done')");
+    project.write("long.py", "import time\nprint('long and not done', flush=True)\ntime.sleep(600)");
+    let [brief, long] =
+        ["brief.py", "long.py"].map(|file| project.run(&["run", file, "--detach"]).succeeds().stdout.trim().to_owned());
+    project.run(&["jobs", "list"]).succeeds().prints(&brief).prints(&long);
+    project.run(&["jobs", "wait", "brief"]).succeeds().prints("brief and done");
+
+    eventually("its log", || project.run(&["logs", "long"]).stdout.contains("not done").then_some(()));
+    project.run(&["jobs", "wait", &long, "--timeout", "1s"]).exits(1).says("did not finish within 1s");
+    assert_eq!(project.run(&["jobs", "list", "--json"]).json()[0]["state"], "running");
+    project.run(&["jobs", "cancel", &long]).succeeds();
+    project.run(&["logs", &long]).succeeds().prints("long and not done");
+
+    project.run(&["run", "long.py", "--timeout", "2s"]).exits(1).says("did not finish within 2s");
+    assert_eq!(project.run(&["jobs", "list", "--json"]).json(), json!([]));
+    assert_eq!(host::running(&project), before);
 }
 
 fn a_job_gets_its_files_and_text_unchanged() {
@@ -40,12 +81,12 @@ fn a_job_gets_its_files_and_text_unchanged() {
     });
     let arguments = json!([awkward, "--verbose", ""]);
     let spec = format!(
-        "  arguments: {arguments}\n  sparkConf: {conf}\n  driver: {{ env: {env}, sidecars: [] }}\n  executor: {{ env: {env} }}
+        "  arguments: {arguments}\n  sparkConf: {conf}\n  driver: {{ env: {env}, kubernetesMaster: x }}\n  executor: {{ env: {env} }}
   deps: {{ pyFiles: ['lib, v2/helper.py'], files: [notes.txt] }}"
     );
     let job = write_job(&project, "report", include_str!("jobs/report.py"), &spec);
 
-    let outcome = project.run(&["run", &job]).succeeds().says("no effect here: driver.sidecars");
+    let outcome = project.run(&["run", &job]).succeeds().says("no effect here: driver.kubernetesMaster");
     let report: Value =
         serde_json::from_str(outcome.stdout.lines().find(|line| line.starts_with('{')).unwrap()).unwrap();
     assert_eq!((&report["arguments"], &report["conf"]), (&arguments, &json!(awkward)));

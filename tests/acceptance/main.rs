@@ -1,10 +1,16 @@
 //! Drives the real binary against the real services. `docs/testing.md` says how to run it on each target.
 
+mod charts;
+mod existing;
 mod failures;
 mod harness;
 mod jobs;
 mod lifecycle;
+mod manifests;
 mod mistakes;
+mod operator;
+mod pods;
+mod programs;
 mod queries;
 mod safety;
 mod seeds;
@@ -30,16 +36,24 @@ use trials;
 fn main() -> ExitCode {
     // Most tests share one stack, which takes too long to start for each. Any of them also runs alone.
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    let on_kubernetes =
+        |trials: Vec<Trial>| trials.into_iter().map(|trial| trial.with_ignored_flag(!harness::on_kind())).collect();
     let modules = [
-        mistakes::trials,
-        queries::trials,
-        seeds::trials,
-        jobs::trials,
-        safety::trials,
-        failures::trials,
-        lifecycle::trials,
+        mistakes::trials(),
+        manifests::trials(),
+        queries::trials(),
+        seeds::trials(),
+        jobs::trials(),
+        programs::trials(),
+        safety::trials(),
+        on_kubernetes(pods::trials()),
+        on_kubernetes(operator::trials()),
+        on_kubernetes(charts::trials()),
+        failures::trials(),
+        lifecycle::trials(),
+        on_kubernetes(existing::trials()),
     ];
-    let trials: Vec<Trial> = modules.into_iter().flat_map(|trials| trials()).collect();
+    let trials = modules.into_iter().flatten().collect();
     std::sync::LazyLock::force(&harness::host::EARLIER_LISTENERS);
     let conclusion = libtest_mimic::run(&arguments, trials);
     harness::purge_shared_stack();

@@ -1,12 +1,11 @@
 //! What is refused before anything starts.
 
 use crate::harness::server::Server;
-use crate::harness::{Project, STACK_FILE, files_under, write_job};
+use crate::harness::{Project, STACK_FILE, files_under};
 
 crate::trials![
     a_stack_file_mistake_names_the_line_and_the_fix,
     every_mistake_is_reported_at_once,
-    a_manifest_mistake_names_the_line_and_the_fix,
     no_docker_suggests_the_local_target,
     a_package_with_the_wrong_checksum_is_refused,
     locked_forbids_solving,
@@ -33,6 +32,14 @@ fn a_stack_file_mistake_names_the_line_and_the_fix() {
         ("components: { trino: {} }\nchecks:\n  a: { sql: x }\n", "5: check `a` needs `equals`, `min` or `max`"),
         ("components: { trino: {} }\nchecks:\n  a:\n    sql: x\n    equals: { rows_of: b }\n", "7: no seed `b`"),
         ("components:\n  trino: {}\n  trino: {}\n", "5: duplicate"),
+        ("components:\n  spark: { version: '3.4' }\n", "4: there is no spark `3.4`; choose 3.5 or 4.1"),
+        ("components:\n  spark: { packages: ['pip:x'] }\n", "4: `pip:x` is not a package"),
+        ("cluster: { target: existing }\ncomponents: { minio: {} }\n", "3: `existing` needs a kubeconfig `context:`"),
+        (
+            "components: { minio: {} }\nreleases:\n  a: { chart: a, repo: 'http://x' }\n",
+            "5: give `a` an exact `version:`",
+        ),
+        ("components: { minio: {} }\nreleases:\n  a: { chart: ., needs: [a] }\n", "5: the needs of a go in a circle"),
     ];
     for (body, message) in cases {
         let file = project.variant(body);
@@ -45,17 +52,6 @@ fn every_mistake_is_reported_at_once() {
     let project = Project::new("typos");
     let file = project.variant("components:\n  sprak: {}\n  minio: { buckets: [Big] }\n");
     project.run(&["up", "-f", file]).exits(2).says(":4: unknown component").says(":5: `Big` cannot name a bucket");
-}
-
-fn a_manifest_mistake_names_the_line_and_the_fix() {
-    let project = Project::new("manifest");
-    let job = write_job(&project, "job", "", "  driver:\n    memory: 512Mi\n  deps:\n    files: [absent.txt]\n");
-    let outcome = project.run(&["run", &job]).exits(2);
-    outcome
-        .says("jobs/job.yaml:8: Spark cannot read `512Mi`; write a whole number like 512m")
-        .says("jobs/job.yaml:10: there is no file");
-    project.write("old.yaml", "apiVersion: sparkoperator.k8s.io/v1beta1\nkind: SparkApplication\n");
-    project.run(&["run", "old.yaml"]).exits(2).says("old.yaml:1: `sparkoperator.k8s.io/v1beta1` is not supported");
 }
 
 fn no_docker_suggests_the_local_target() {

@@ -25,6 +25,12 @@ install_engine() {
     rm -rf "$root.partial"/{docker,runtime}
     mv "$root.partial" "$root"
   fi
+  if [ ! -x "$root/bin/docker-registry" ]; then
+    # For the tests of the `existing` target, which start it on loopback.
+    mmdebstrap --quiet --variant=extract --include=docker-registry bookworm "$root/registry"
+    mv "$root/registry/usr/bin/docker-registry" "$root/bin"
+    rm -rf "$root/registry"
+  fi
   export PATH=$root/bin:$PATH DOCKER_CONFIG=$root/client
 }
 

@@ -11,7 +11,7 @@
 {{/* What the service and its setup tasks share. */}}
 {{- define "container" -}}
 image: {{ .Values.image | toJson }}
-imagePullPolicy: Never
+imagePullPolicy: IfNotPresent
 workingDir: {{ .Values.paths.scratch }}
 securityContext:
   allowPrivilegeEscalation: false

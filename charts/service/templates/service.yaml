@@ -3,9 +3,17 @@ kind: Service
 metadata:
   name: {{ .Release.Name }}
 spec:
-  type: NodePort
+  type: {{ .Values.type }}
   # With one pod there is nowhere else to send traffic, and its route can be made while it starts.
   publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: {{ .Release.Name }}
-  ports: {{ .Values.ports | toJson }}
+    lakehouse/worker: "false"
+  ports:
+{{- range .Values.ports }}
+    - name: {{ .name }}
+      port: {{ .port }}
+{{- with .nodePort }}
+      nodePort: {{ . }}
+{{- end }}
+{{- end }}

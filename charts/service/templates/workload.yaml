@@ -3,6 +3,9 @@ apiVersion: apps/v1
 kind: {{ if .Values.claim }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   name: {{ .Release.Name }}
+  labels: &labels
+    app.kubernetes.io/name: {{ .Release.Name }}
+    lakehouse/worker: "false"
 spec:
   replicas: 1
 {{- if .Values.claim }}
@@ -13,19 +16,14 @@ spec:
   strategy: { type: Recreate }
 {{- end }}
   selector:
-    matchLabels:
-      app.kubernetes.io/name: {{ .Release.Name }}
+    matchLabels: *labels
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: {{ .Release.Name }}
+      labels: *labels
       annotations:
         lakehouse/revision: {{ .Values.revision | toJson }}
     spec:
-      automountServiceAccountToken: false
-      # They would set MINIO_PORT and the like, which services mistake for settings.
-      enableServiceLinks: false
-      securityContext: { runAsNonRoot: true }
+      nodeSelector: {{ .Values.nodes | toJson }}
       initContainers:
 {{- range $service.setup }}
         - name: {{ .name }}
@@ -63,23 +61,7 @@ spec:
             exec: { command: {{ . | toJson }} }
 {{- end }}
           {{- include "container" . | nindent 10 }}
-      volumes:
-        - name: config
-          configMap:
-            name: {{ .Release.Name }}
-            items:
-{{- range $path, $_ := $service.files }}
-              - { key: {{ include "fileKey" $path }}, path: {{ $path | toJson }} }
-{{- end }}
-{{- if $service.secret_files }}
-        - name: secrets
-          secret:
-            secretName: {{ .Values.secret }}
-            items:
-{{- range $service.secret_files }}
-              - { key: {{ . }}, path: {{ . }} }
-{{- end }}
-{{- end }}
+      {{- include "pod" . | nindent 6 }}
 {{- if .Values.claim }}
         - name: data
           persistentVolumeClaim: { claimName: {{ .Values.claim }} }

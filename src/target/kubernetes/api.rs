@@ -1,56 +1,91 @@
 //! What lakehouse does through the Kubernetes API.
 
-use std::path::PathBuf;
+use std::fmt::Debug;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use futures::stream::LocalBoxStream;
-use futures::{AsyncBufReadExt, StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::{Node, Pod, Secret};
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, LogParams, Patch, PatchParams,
-};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::runtime::{WatchStreamExt, reflector, watcher};
-use kube::{Api, Client, Config, ResourceExt};
+use kube::{Api, Client, Config, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
-
-use super::pods;
-use crate::stack::catalog::{Component, catalog};
-use crate::target::LineSink;
+use tokio::time::{Instant, timeout};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(180);
-const DNS: (&str, &str) = ("kube-system", "k8s-app=kube-dns");
+/// How long the API may be out of reach before a watch or a log gives up.
+pub const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
 
-pub type PodSnapshots = LocalBoxStream<'static, Result<Vec<Arc<Pod>>>>;
+pub type Snapshots<K> = LocalBoxStream<'static, Result<Vec<Arc<K>>>>;
+
+pub fn has_status<T>(result: &kube::Result<T>, code: u16) -> bool {
+    matches!(result, Err(kube::Error::Api(status)) if status.code == code)
+}
+
+pub fn if_found<T>(result: kube::Result<T>) -> Result<Option<T>> {
+    if has_status(&result, 404) { Ok(None) } else { Ok(Some(result?)) }
+}
+
+pub fn labelled(selector: &str) -> ListParams {
+    ListParams::default().labels(selector)
+}
+
+/// All the matching objects: now, and after each change.
+pub fn watch<K>(api: Api<K>, config: watcher::Config, kind: K::DynamicType) -> Snapshots<K>
+where
+    K: Resource<DynamicType: Eq + Hash + Clone> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let writer = reflector::store::Writer::new(kind);
+    let store = writer.as_reader();
+    let (mut has_listed, mut outage) = (false, None::<(Instant, Instant)>);
+    let snapshots = watcher(api, config).default_backoff().reflect(writer).filter_map(move |event| {
+        std::future::ready(match event {
+            Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => None,
+            Ok(_) => {
+                (has_listed, outage) = (true, None);
+                Some(Ok(store.state()))
+            }
+            // The watcher retries by itself. A quiet watch shows its recovery only by failing no more.
+            Err(error) => {
+                let ongoing = outage.filter(|(_, latest)| latest.elapsed() < OUTAGE_LIMIT);
+                let began = ongoing.map_or_else(Instant::now, |(began, _)| began);
+                outage = Some((began, Instant::now()));
+                (!has_listed || began.elapsed() > OUTAGE_LIMIT)
+                    .then(|| Err(anyhow::Error::new(error).context("cannot reach the Kubernetes API")))
+            }
+        })
+    });
+    snapshots.boxed_local()
+}
 
 pub struct Cluster(Client);
 
 impl Cluster {
-    /// Reads this file and no other: never the user's own kubeconfig.
-    pub async fn connect(kubeconfig: PathBuf) -> Result<Self> {
-        let mut config =
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig)?, &KubeConfigOptions::default()).await?;
-        config.proxy_url = None;
+    pub fn connect(mut config: Config) -> Result<Self> {
         // A job may print nothing for hours.
         config.read_timeout = None;
+        config.connect_timeout = Some(Duration::from_secs(15));
         Ok(Self(config.try_into()?))
     }
 
-    pub fn pods(&self, namespace: &str) -> Api<Pod> {
+    pub fn within<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self, namespace: &str) -> Api<K> {
         Api::namespaced(self.0.clone(), namespace)
     }
 
-    pub async fn nodes_and_pods(&self) -> Result<(Vec<Node>, Vec<Pod>)> {
-        let (nodes, pods, all) =
-            (Api::<Node>::all(self.0.clone()), Api::<Pod>::all(self.0.clone()), ListParams::default());
-        let (nodes, pods) = tokio::try_join!(nodes.list(&all), pods.list(&all))?;
-        Ok((nodes.items, pods.items))
+    pub fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.0.clone())
     }
 
-    fn api(&self, kind: &GroupVersionKind, namespace: Option<&str>) -> Api<DynamicObject> {
+    pub fn pods(&self, namespace: &str) -> Api<Pod> {
+        self.within(namespace)
+    }
+
+    pub fn of_kind(&self, kind: &GroupVersionKind, namespace: Option<&str>) -> Api<DynamicObject> {
         let resource = ApiResource::from_gvk(kind);
         match namespace {
             Some(namespace) => Api::namespaced_with(self.0.clone(), namespace, &resource),
@@ -62,117 +97,72 @@ impl Cluster {
     pub async fn apply(&self, objects: impl IntoIterator<Item = Value>) -> Result<Vec<DynamicObject>> {
         let mut applied = Vec::new();
         for object in objects {
-            let object: DynamicObject = serde_json::from_value(object)?;
-            let (kind, name) =
-                (GroupVersionKind::try_from(object.types.clone().unwrap_or_default())?, object.name_any());
-            let api = self.api(&kind, object.metadata.namespace.as_deref());
-            let result = api.patch(&name, &PatchParams::apply("lakehouse").force(), &Patch::Apply(&object)).await;
-            applied.push(result.with_context(|| format!("cannot apply {} {name}", kind.kind))?);
+            applied.push(self.apply_with(object, PatchParams::apply("lakehouse")).await?);
         }
         Ok(applied)
     }
 
-    /// All the matching pods: now, and after each change.
-    pub fn watch_pods(&self, namespace: &str, selector: &str) -> PodSnapshots {
-        let (store, writer) = reflector::store();
-        let events = watcher(self.pods(namespace), watcher::Config::default().labels(selector)).reflect(writer);
-        let snapshots = events.filter_map(move |event| {
-            std::future::ready(match event {
-                Ok(watcher::Event::Init | watcher::Event::InitApply(_)) => None,
-                Ok(_) => Some(Ok(store.state())),
-                // The watcher resumes after these by itself, and reports it if it cannot.
-                Err(watcher::Error::WatchError(_) | watcher::Error::WatchFailed(_)) => None,
-                Err(error) => Some(Err(anyhow::Error::new(error).context("cannot reach the Kubernetes API"))),
-            })
+    pub async fn dry_run(&self, object: Value) -> Result<()> {
+        self.apply_with(object, PatchParams::apply("lakehouse").dry_run()).await.map(drop)
+    }
+
+    async fn apply_with(&self, object: Value, parameters: PatchParams) -> Result<DynamicObject> {
+        let object: DynamicObject = serde_json::from_value(object)?;
+        let (kind, name) = (GroupVersionKind::try_from(object.types.clone().unwrap_or_default())?, object.name_any());
+        let api = self.of_kind(&kind, object.metadata.namespace.as_deref());
+        let result = api.patch(&name, &parameters.force(), &Patch::Apply(&object)).await.map_err(|error| match error {
+            // Its own text repeats the whole reply.
+            kube::Error::Api(status) => anyhow::anyhow!("{}", status.message),
+            other => other.into(),
         });
-        snapshots.boxed_local()
+        result.with_context(|| format!("cannot apply {} {name}", kind.kind))
     }
 
-    async fn wait_for(
-        &self,
-        what: &str,
-        (namespace, selector): (&str, &str),
-        holds: impl Fn(&[Arc<Pod>]) -> bool,
-    ) -> Result<()> {
-        let mut matching = self.watch_pods(namespace, selector).try_filter(|all| std::future::ready(holds(all)));
-        timeout(WAIT_LIMIT, matching.try_next()).await.with_context(|| format!("gave up waiting for {what}"))??;
-        Ok(())
+    pub fn watch_pods(&self, namespace: &str, selector: &str) -> Snapshots<Pod> {
+        watch(self.pods(namespace), watcher::Config::default().labels(selector), ())
     }
 
-    pub async fn wait_for_dns(&self) -> Result<()> {
-        self.wait_for("cluster DNS", DNS, |all| {
-            all.iter().any(|pod| pod.metadata.deletion_timestamp.is_none() && pods::is_ready(pod))
-        })
-        .await
+    pub async fn list_pods(&self, namespace: &str, selector: &str) -> Result<Vec<Arc<Pod>>> {
+        Ok(self.pods(namespace).list(&labelled(selector)).await?.into_iter().map(Arc::new).collect())
     }
 
-    /// After a node restarts, the API goes on calling the old pods ready for a while; new ones cannot lie.
-    pub async fn recover_from_restart(&self) -> Result<()> {
-        let services: Vec<_> =
-            catalog().services().map(|service| (service.namespace.as_str(), pods::selector(service))).collect();
-        let replace_pods = async {
-            for (namespace, selector) in
-                services.iter().map(|(namespace, selector)| (*namespace, selector.as_str())).chain([DNS])
-            {
-                while self.delete_pods(namespace, selector).await.is_err() {
-                    sleep(Duration::from_millis(250)).await;
-                }
-            }
-        };
-        timeout(WAIT_LIMIT, replace_pods).await.context("the node started, but its Kubernetes API does not answer")
+    pub async fn events_of(&self, pod: &Pod) -> Result<Vec<Event>> {
+        let about = ListParams::default().fields(&format!("involvedObject.uid={}", pod.uid().unwrap_or_default()));
+        Ok(self.within::<Event>(&pod.namespace().unwrap_or_default()).list(&about).await?.items)
     }
 
     pub async fn delete_pods(&self, namespace: &str, selector: &str) -> Result<()> {
-        self.pods(namespace)
-            .delete_collection(&DeleteParams::default(), &ListParams::default().labels(selector))
-            .await?;
+        self.pods(namespace).delete_collection(&DeleteParams::default(), &labelled(selector)).await?;
         Ok(())
     }
 
     pub async fn wait_until_gone(&self, namespace: &str, selector: &str) -> Result<()> {
-        self.wait_for(&format!("the pods {selector} to end"), (namespace, selector), <[_]>::is_empty).await
+        wait_for(&format!("the pods in {namespace} to end"), self.watch_pods(namespace, selector), <[_]>::is_empty)
+            .await
     }
 
-    /// Waits for its pod to end. Returns whether there was one.
-    pub async fn delete_workload(&self, component: &Component) -> Result<bool> {
-        let kind = GroupVersionKind::gvk("apps", "v1", if component.volume { "StatefulSet" } else { "Deployment" });
-        match self.api(&kind, Some(&component.namespace)).delete(&component.name, &DeleteParams::background()).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => return Ok(false),
-            result => result?,
-        };
-        self.wait_until_gone(&component.namespace, &pods::selector(component)).await?;
-        Ok(true)
-    }
-
-    /// A killed Helm leaves a pending revision that blocks every later one. The stack's lock shows that
-    /// no Helm of ours is still at work.
-    pub async fn forget_interrupted_release(&self, component: &Component) -> Result<()> {
-        let pending =
-            format!("owner=helm,name={},status in (pending-install,pending-upgrade,pending-rollback)", component.name);
-        let records = Api::<Secret>::namespaced(self.0.clone(), &component.namespace);
-        records.delete_collection(&DeleteParams::default(), &ListParams::default().labels(&pending)).await?;
-        Ok(())
-    }
-
-    /// Of each container that has run, in order.
-    pub async fn read_logs(&self, pod: &Pod, follow: bool, sink: LineSink<'_>) -> Result<()> {
-        let api = self.pods(&pod.namespace().unwrap_or_default());
-        for container in pods::containers(pod) {
-            let state = container.state.clone().unwrap_or_default();
-            let has_crashed = container.last_state.as_ref().is_some_and(|last| last.terminated.is_some());
-            if state.waiting.is_some() && !has_crashed {
-                continue;
-            }
-            // A container that was just restarted has not yet said what is wrong.
-            let previous = has_crashed && state.running.is_some() && !container.ready && !follow;
-            let parameters =
-                LogParams { container: Some(container.name.clone()), follow, previous, ..LogParams::default() };
-            let mut log = std::pin::pin!(api.log_stream(&pod.name_any(), &parameters).await?);
-            let mut line = Vec::new();
-            while log.read_until(b'\n', &mut line).await? > 0 {
-                sink(String::from_utf8_lossy(&std::mem::take(&mut line)).trim_end_matches('\n'));
-            }
+    /// Waits for their pods to end. Returns whether there were any.
+    pub async fn delete_workloads(&self, namespace: &str, selector: &str) -> Result<bool> {
+        let had_pods = !self.list_pods(namespace, selector).await?.is_empty();
+        let kinds = [
+            ("apps", "Deployment"),
+            ("apps", "StatefulSet"),
+            ("apps", "DaemonSet"),
+            ("batch", "CronJob"),
+            ("batch", "Job"),
+        ];
+        for (group, kind) in kinds {
+            let api = self.of_kind(&GroupVersionKind::gvk(group, "v1", kind), Some(namespace));
+            api.delete_collection(&DeleteParams::background(), &labelled(selector)).await?;
         }
-        Ok(())
+        self.delete_pods(namespace, selector).await?;
+        self.wait_until_gone(namespace, selector).await?;
+        Ok(had_pods)
     }
+}
+
+pub async fn wait_for<K>(what: &str, snapshots: Snapshots<K>, holds: impl Fn(&[Arc<K>]) -> bool) -> Result<()> {
+    let mut matching = snapshots.try_filter(|all| std::future::ready(holds(all)));
+    timeout(WAIT_LIMIT, matching.try_next()).await.with_context(|| format!("gave up waiting for {what}"))??;
+    Ok(())
 }

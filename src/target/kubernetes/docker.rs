@@ -1,7 +1,11 @@
 //! The few things that lakehouse asks of the Docker command.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use duct::{Expression, cmd};
+use oci_spec::distribution::Reference;
 
 use crate::error::Problem;
 use crate::events::Step;
@@ -9,10 +13,12 @@ use crate::packages::Platform;
 use crate::tool;
 
 pub async fn run(arguments: &[&str]) -> Result<String> {
-    tool::run(&format!("docker {}", arguments[0]), for_native_platform(cmd("docker", arguments))).await
+    // An attestation holds the time, which would give an unchanged image a new id at every build.
+    let command = for_native_platform(cmd("docker", arguments)).env("BUILDX_NO_DEFAULT_ATTESTATIONS", "1");
+    tool::run(&format!("docker {}", arguments[0]), command).await
 }
 
-/// Packages are chosen for the engine's own architecture, so images must be too.
+/// The platform follows from the nodes, never from the user's shell.
 pub fn for_native_platform(command: Expression) -> Expression {
     command.env_remove("DOCKER_DEFAULT_PLATFORM")
 }
@@ -30,21 +36,59 @@ pub async fn platform() -> Result<Platform> {
     }
 }
 
-pub async fn has_image(name: &str) -> Result<bool> {
-    Ok(run(&["image", "inspect", "--format", "{{.Id}}", name]).await.is_ok())
+pub fn platform_name(platform: Platform) -> &'static str {
+    if platform == Platform::LinuxAarch64 { "linux/arm64" } else { "linux/amd64" }
 }
 
-pub async fn pull_if_missing(name: &str, step: &Step) -> Result<()> {
-    if !has_image(name).await? {
-        step.doing(&format!("pulling {}", name.split('@').next().unwrap_or(name)));
-        run(&["pull", "--quiet", name]).await.with_context(|| {
-            Problem::failure(format!("cannot pull the image {name}")).hint(
-                "name a mirror's copy in LAKEHOUSE_NODE_IMAGE or LAKEHOUSE_BASE_IMAGE, \
-                 or add `--target local`, which needs no images",
-            )
-        })?;
+pub async fn image_id(name: &str) -> Option<String> {
+    let id = run(&["image", "inspect", "--format", "{{.Id}}", "--", name]).await.ok()?;
+    Some(id.trim_start_matches("sha256:").to_owned())
+}
+
+/// The name under which Docker has the image, after pulling it or loading it from a mirror if need be.
+pub async fn obtain(name: &str, step: &Step) -> Result<String> {
+    let image: Reference = name.parse().with_context(|| Problem::input(format!("`{name}` cannot name an image")))?;
+    let mirror = std::env::var("LAKEHOUSE_IMAGE_MIRROR").ok().filter(|mirror| !mirror.is_empty());
+    let folder = mirror.as_deref().map(Path::new).filter(|path| path.is_dir());
+    let source = match (&mirror, folder) {
+        // An archive keeps no digest.
+        (_, Some(_)) => name.split('@').next().unwrap_or(name).to_owned(),
+        (Some(mirror), _) => format!("{}{}", mirror.trim_end_matches('/'), &image.whole()[image.registry().len()..]),
+        _ => name.to_owned(),
+    };
+    for candidate in BTreeSet::from([name, &source]) {
+        if image_id(candidate).await.is_some() {
+            return Ok(candidate.to_owned());
+        }
     }
-    Ok(())
+    step.doing(&format!("pulling {}", image.repository()));
+    match folder {
+        Some(folder) => load_from(folder, &source).await,
+        None => run(&["pull", "--quiet", &source]).await.map(drop),
+    }
+    .with_context(|| format!("cannot get the image {source}"))?;
+    Ok(source)
+}
+
+async fn load_from(folder: &Path, name: &str) -> Result<()> {
+    for entry in fs_err::read_dir(folder)? {
+        let path = entry?.path().display().to_string();
+        if [".tar", ".tar.gz"].iter().any(|extension| path.ends_with(extension)) {
+            run(&["load", "--quiet", "--input", &path]).await?;
+            if image_id(name).await.is_some() {
+                return Ok(());
+            }
+        }
+    }
+    bail!("no archive in {} holds it", folder.display())
+}
+
+/// One of the two images that every stack on Kubernetes starts from.
+pub async fn obtain_foundation(name: &str, step: &Step) -> Result<String> {
+    obtain(name, step).await.with_context(|| {
+        Problem::failure("an image that the stack needs cannot be reached")
+            .hint("name a mirror in LAKEHOUSE_IMAGE_MIRROR, or add `--target local`, which needs no images")
+    })
 }
 
 /// A variable can name a stand-in for each of the two images that are pulled.

@@ -1,53 +1,160 @@
-//! Installs a service as a release of `charts/service`.
+//! Runs Helm, and reads its records of releases.
 
-use std::path::Path;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, bail};
 use duct::cmd;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use kube::api::{DeleteParams, Patch, PatchParams};
+use tempfile::TempDir;
 
-use super::{kind, objects};
-use crate::embedded::SERVICE_CHART;
-use crate::stack::catalog::Component;
-use crate::stack::template::Paths;
-use crate::target::Launch;
+use super::api::{Cluster, labelled};
+use crate::error::Problem;
 use crate::tool;
 
-pub fn values(launch: &Launch, image: &str, paths: &Paths, memory_mib: Option<u64>) -> Value {
-    let component = launch.component;
-    let ports = component
-        .ports
-        .iter()
-        .map(|(name, port)| json!({ "name": name, "port": port, "nodePort": kind::node_port(*port) }));
-    json!({
-        "service": launch.service,
-        "revision": launch.revision,
-        "image": image,
-        "paths": paths,
-        "ports": ports.collect::<Value>(),
-        "memory": format!("{}Mi", memory_mib.unwrap_or_default()),
-        "secret": objects::SECRET,
-        "claim": component.volume.then(|| objects::claim_name(component)),
-    })
+/// On the records of every release that lakehouse installs.
+const REVISION_LABEL: &str = "lakehouse/revision";
+
+pub enum Access {
+    Kubeconfig(PathBuf),
+    /// In the user's own kubeconfig.
+    Context(String),
 }
 
-/// Returns once the objects are applied: Helm's own wait cannot say why a pod is not ready.
-pub async fn install(program: &Path, kubeconfig: &Path, component: &Component, values: &Value) -> Result<()> {
-    let scratch = tempfile::tempdir_in(kubeconfig.parent().context("a kubeconfig needs a folder")?)?;
-    let (chart, values_file) = (scratch.path().join("chart"), scratch.path().join("values.json"));
-    fs_err::create_dir(&chart)?;
-    SERVICE_CHART.extract(&chart)?;
-    fs_err::write(&values_file, crate::yaml::from_json(&values.to_string()))?;
-    #[rustfmt::skip]
-    let command = cmd!(
-        program, "upgrade", "--install", &component.name, chart,
-        "--namespace", &component.namespace,
-        "--values", values_file,
-        "--kubeconfig", kubeconfig,
-        "--history-max", "3",
-        // Takes back fields that were edited by hand.
-        "--server-side", "true", "--force-conflicts",
-    );
-    // Without the user's environment, where a HELM_KUBE* variable could point it at another cluster.
-    tool::run("helm upgrade", command.full_env([("HOME", scratch.path())])).await.map(drop)
+pub struct Helm {
+    pub program: PathBuf,
+    pub access: Access,
+}
+
+/// A chart with its values, under the name and in the namespace that it is to have.
+pub struct Installation<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+    pub chart: &'a Path,
+    /// The text of each values file.
+    pub values: &'a [String],
+}
+
+impl Installation<'_> {
+    /// Values go by file, since they may hold the user's secrets.
+    fn arguments(&self) -> Result<(Vec<OsString>, TempDir)> {
+        let folder =
+            tempfile::Builder::new().permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700)).tempdir()?;
+        let mut arguments = vec![self.name.into(), self.chart.into(), format!("--namespace={}", self.namespace).into()];
+        for (index, text) in self.values.iter().enumerate() {
+            let file = folder.path().join(format!("values-{index}.yaml"));
+            fs_err::write(&file, text)?;
+            arguments.extend(["--values".into(), file.into()]);
+        }
+        Ok((arguments, folder))
+    }
+}
+
+impl Helm {
+    /// Keeps the user's proxies and logins, but nothing that could point Helm at another cluster.
+    async fn run(&self, options: &[&str], arguments: Vec<OsString>, needs_cluster: bool) -> Result<String> {
+        let mut all: Vec<OsString> = match &self.access {
+            _ if !needs_cluster => vec!["--kubeconfig=/dev/null".into()],
+            Access::Kubeconfig(file) => vec!["--kubeconfig".into(), file.into()],
+            Access::Context(name) => vec![format!("--kube-context={name}").into()],
+        };
+        all.extend(options.iter().map(OsString::from).chain(arguments));
+        let redirects =
+            |name: &str| ["HELM_KUBE", "HELM_NAMESPACE", "HELM_DRIVER"].iter().any(|prefix| name.starts_with(prefix));
+        let environment = std::env::vars_os().filter(|(name, _)| !redirects(&name.to_string_lossy()));
+        tool::run(&format!("helm {}", options[0]), cmd(&self.program, all).full_env(environment)).await
+    }
+
+    pub async fn offline(&self, options: &[&str], path: &Path) -> Result<String> {
+        self.run(options, vec![path.into()], false).await
+    }
+
+    pub async fn template(&self, installation: &Installation<'_>, kubernetes_version: &str) -> Result<String> {
+        let (arguments, _values) = installation.arguments()?;
+        self.run(&["template", "--skip-tests", "--kube-version", kubernetes_version], arguments, false).await
+    }
+
+    /// With no `wait`, returns once the objects are applied.
+    pub async fn install(
+        &self,
+        cluster: &Cluster,
+        installation: &Installation<'_>,
+        revision: &str,
+        wait: bool,
+    ) -> Result<()> {
+        let Installation { name, namespace, .. } = installation;
+        if Record::latest(cluster, namespace, name).await?.is_some_and(|record| record.revision.is_none()) {
+            bail!(
+                Problem::failure(format!("the release {name} in namespace {namespace} was not installed by lakehouse"))
+                    .hint("uninstall it with Helm, or give the stack's release another name")
+            );
+        }
+        // A killed Helm leaves a pending revision that blocks every later one. The stack's lock shows that
+        // no Helm of ours is still at work.
+        let pending = format!("owner=helm,name={name},status in (pending-install,pending-upgrade,pending-rollback)");
+        cluster.within::<Secret>(namespace).delete_collection(&DeleteParams::default(), &labelled(&pending)).await?;
+
+        let label = format!("--labels={REVISION_LABEL}={revision}");
+        let mut options = vec!["upgrade", "--install", "--skip-crds", "--history-max=3", "--timeout=10m", &label];
+        // Takes back fields that were edited by hand, and drops values that have left the stack file.
+        options.extend(["--server-side=true", "--force-conflicts", "--reset-values"]);
+        options.extend(wait.then_some("--wait"));
+        let (arguments, _values) = installation.arguments()?;
+        self.run(&options, arguments, true).await.map(drop)
+    }
+
+    pub async fn uninstall(&self, name: &str, namespace: &str) -> Result<()> {
+        self.run(&["uninstall", name, "--namespace", namespace, "--ignore-not-found"], Vec::new(), true).await.map(drop)
+    }
+}
+
+/// One revision of a release, as Helm stores it.
+pub struct Record {
+    secret: String,
+    pub release: String,
+    pub status: String,
+    /// Nothing if lakehouse did not install it.
+    pub revision: Option<String>,
+}
+
+impl Record {
+    /// Stands in place of the revision of a release whose workloads have been removed.
+    pub const DOWN: &str = "down";
+
+    /// The oldest first.
+    async fn all(cluster: &Cluster, namespace: &str, selector: &str) -> Result<Vec<Self>> {
+        let mut secrets = cluster
+            .within::<Secret>(namespace)
+            .list_metadata(&labelled(&format!("owner=helm,{selector}")))
+            .await?
+            .items;
+        secrets.sort_by_key(|secret| secret.labels().get("version").and_then(|version| version.parse::<u32>().ok()));
+        let records = secrets.iter().map(|secret| {
+            let [release, status, revision] =
+                ["name", "status", REVISION_LABEL].map(|label| secret.labels().get(label).cloned());
+            Self {
+                secret: secret.name_any(),
+                release: release.unwrap_or_default(),
+                status: status.unwrap_or_default(),
+                revision,
+            }
+        });
+        Ok(records.collect())
+    }
+
+    pub async fn latest(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Self>> {
+        Ok(Self::all(cluster, namespace, &format!("name={name}")).await?.pop())
+    }
+
+    pub async fn ours(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>> {
+        Self::all(cluster, namespace, &format!("{REVISION_LABEL},status!=superseded")).await
+    }
+
+    pub async fn mark_down(&self, cluster: &Cluster, namespace: &str) -> Result<()> {
+        let patch = Patch::Merge(serde_json::json!({ "metadata": { "labels": { REVISION_LABEL: Self::DOWN } } }));
+        cluster.within::<Secret>(namespace).patch_metadata(&self.secret, &PatchParams::default(), &patch).await?;
+        Ok(())
+    }
 }

@@ -1,4 +1,4 @@
-//! Builds a component's locked runtime into an image.
+//! Builds images: a component's locked runtime, and the user's own on top of Spark's.
 
 use std::path::Path;
 
@@ -8,11 +8,15 @@ use super::docker;
 use crate::embedded::{self, IMAGE_RECIPE};
 use crate::events::Step;
 use crate::files;
-use crate::packages::{Packages, Platform, Runtime, extract_conda_package};
+use crate::packages::{Packages, Platform, Recipe, Runtime, extract_conda_package};
+use crate::project::Project;
+use crate::stack::Stack;
 use crate::stack::catalog::{Component, catalog};
 
 /// The user that every image runs as.
 pub const USER_ID: &str = "185";
+/// Under `localhost`, so that no registry is ever asked for a stranger's image of the same name.
+pub const LOCAL_PREFIX: &str = "localhost/lakehouse/";
 const INSTALLER: &str = "micromamba";
 
 pub struct Image {
@@ -20,28 +24,32 @@ pub struct Image {
     pub tag: String,
     runtime: Runtime,
     platform: Platform,
-    base: String,
     build_options: [String; 3],
 }
 
+pub fn base_image() -> String {
+    docker::image_named_by("LAKEHOUSE_BASE_IMAGE", &catalog().base_image)
+}
+
 impl Image {
-    pub async fn new(component: &Component, platform: Platform, packages: &Packages, step: &Step) -> Result<Self> {
-        let runtime = packages.resolve(&component.name, platform, step).await?;
-        let base = docker::image_named_by("LAKEHOUSE_BASE_IMAGE", &catalog().base_image);
+    pub async fn new(component: &Component, platform: Platform, project: &Project, step: &Step) -> Result<Self> {
+        let runtime = project.packages.resolve(&project.stack.recipe(component), platform, step).await?;
         let build_options = [
-            format!("--build-arg=BASE={base}"),
+            format!("--platform={}", docker::platform_name(platform)),
             format!("--build-arg=STOP_SIGNAL={}", component.stop_signal()),
             format!("--target={}", if component.is_service() { "service" } else { "engine" }),
         ];
-        let version = files::fingerprint(&(&runtime, &build_options, embedded::digest(&IMAGE_RECIPE)));
-        // Under `localhost`, so that no registry is ever asked for a stranger's image of the same name.
-        let tag = format!("localhost/lakehouse/{}:{version}", component.name);
-        Ok(Self { tag, runtime, platform, base, build_options })
+        let version = files::fingerprint(&(&runtime, base_image(), &build_options, embedded::digest(&IMAGE_RECIPE)));
+        Ok(Self { tag: format!("{LOCAL_PREFIX}{}:{version}", component.name), runtime, platform, build_options })
     }
 
-    pub async fn build(&self, packages: &Packages, step: &Step) -> Result<()> {
-        docker::pull_if_missing(&self.base, step).await?;
-        let installer = packages.resolve(INSTALLER, self.platform, step).await?;
+    /// Returns whether there was anything to do.
+    pub async fn build(&self, packages: &Packages, step: &Step) -> Result<bool> {
+        if docker::image_id(&self.tag).await.is_some() {
+            return Ok(false);
+        }
+        let base = format!("--build-arg=BASE={}", docker::obtain_foundation(&base_image(), step).await?);
+        let installer = packages.resolve(&Recipe::of_tool(INSTALLER), self.platform, step).await?;
         packages.download(&installer, step).await?;
         packages.download(&self.runtime, step).await?;
 
@@ -59,9 +67,28 @@ impl Image {
 
         let options = self.build_options.each_ref().map(String::as_str);
         let context_path = folder.to_string_lossy();
-        let arguments = [&["build", "--network=none", "--tag", &self.tag][..], &options, &[&context_path]].concat();
+        let arguments =
+            [&["build", "--network=none", &base, "--tag", &self.tag][..], &options, &[&context_path]].concat();
         docker::run(&arguments).await.with_context(|| format!("cannot build the {} image", self.runtime.name))?;
-        Ok(())
+        Ok(true)
+    }
+
+    /// Builds one of the stack's `images` on top of this one. Its tag changes only when it does.
+    pub async fn build_on_top(&self, name: &str, stack: &Stack, step: &Step) -> Result<String> {
+        step.doing("building");
+        let dockerfile = stack.folder.join(&stack.images[name].dockerfile);
+        let context = stack.images[name].context.as_ref().map(|context| stack.folder.join(context));
+        let context = context.as_deref().or(dockerfile.parent()).unwrap_or(&stack.folder).to_string_lossy();
+        let repository = format!("{LOCAL_PREFIX}{}-{name}", stack.name);
+        let (base, file) =
+            (format!("--build-arg=SPARK_IMAGE={}", self.tag), format!("--file={}", dockerfile.display()));
+        docker::run(&["build", &self.build_options[0], &base, &file, "--tag", &repository, &context])
+            .await
+            .with_context(|| format!("cannot build the image {name} from {}", dockerfile.display()))?;
+        let tag =
+            format!("{repository}:{:.16}", docker::image_id(&repository).await.context("Docker has lost the image")?);
+        docker::run(&["tag", &repository, &tag]).await?;
+        Ok(tag)
     }
 
     fn gather_conda_packages(&self, packages: &Packages, folder: &Path) -> Result<()> {

@@ -1,92 +1,100 @@
-//! Services as Helm releases in a kind cluster, and Spark as pods.
+//! Services as Helm releases and Spark as pods, on a kind cluster of our own or on an existing one.
 
 mod api;
+mod chart;
 mod docker;
-mod fit;
+mod existing;
+mod forward;
 mod helm;
+mod host;
 mod image;
+mod ingress;
 mod job;
 mod kind;
+mod logs;
 mod objects;
+mod operator;
 mod pods;
+mod release;
+mod service;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::OnceCell;
 
 use self::api::Cluster;
-use self::image::Image;
+use self::existing::Existing;
+use self::forward::Forward;
+use self::host::Host;
+pub use self::host::usual_site;
 use self::kind::{Kind, NodeState};
-use super::{Health, Launch, LineSink, Observation, Observations, Target};
+use super::{Health, Jobs, Launch, LineSink, Observation, Observations, Target};
 use crate::error::Problem;
 use crate::events::Step;
-use crate::job::submission::Submission;
 use crate::packages::Platform;
 use crate::project::Project;
-use crate::stack::catalog::{Component, SPARK, catalog};
-use crate::stack::template::{self, Paths, Site};
+use crate::stack::catalog::{Component, catalog};
+use crate::stack::release::Release;
+use crate::stack::template::Site;
+use crate::state::ports::Ports;
 use crate::state::{Credentials, State};
 use crate::{embedded, files};
 
-const TOOLS: &str = "kubernetes-tools";
-
 pub struct Kubernetes<'a> {
     project: &'a Project,
-    kind: Kind,
+    host: Host,
+    ports: Ports,
     platform: OnceCell<Platform>,
     cluster: OnceCell<Cluster>,
 }
 
-fn container_paths() -> Paths {
-    Paths {
-        runtime: "/opt/lakehouse".into(),
-        config: "/etc/lakehouse".into(),
-        secrets: "/run/secrets/lakehouse".into(),
-        data: "/var/lib/lakehouse".into(),
-        scratch: "/tmp".into(),
-    }
-}
-
 impl<'a> Kubernetes<'a> {
-    pub fn new(project: &'a Project, state: &State) -> Self {
-        let kind = Kind::new(&project.stack.name, state, project.state_folder().join("kind"));
-        Self { project, kind, platform: OnceCell::new(), cluster: OnceCell::new() }
+    pub fn on_kind(project: &'a Project, state: &State) -> Self {
+        Self::new(
+            project,
+            state,
+            Host::Kind(Kind::new(&project.stack.name, state, project.state_folder().join("kind"))),
+        )
     }
 
-    async fn tool(&self, name: &str, step: &Step) -> Result<PathBuf> {
-        Ok(self.project.packages.install_tool(TOOLS, step).await?.join("bin").join(name))
+    pub fn on_existing(project: &'a Project, state: &State) -> Self {
+        Self::new(project, state, Host::Existing(Box::new(Existing::new(&state.declared))))
     }
 
-    async fn image(&self, component: &Component, step: &Step) -> Result<Image> {
-        let platform = *self.platform.get_or_try_init(docker::platform).await?;
-        Image::new(component, platform, &self.project.packages, step).await
+    fn new(project: &'a Project, state: &State, host: Host) -> Self {
+        Self { project, host, ports: state.ports.clone(), platform: OnceCell::new(), cluster: OnceCell::new() }
     }
 
-    /// Nothing while the node is not running.
-    async fn running_cluster(&self) -> Result<Option<&Cluster>> {
-        if !self.cluster.initialized() && self.kind.state().await? != NodeState::Running {
-            return Ok(None);
+    async fn provision_kind(&self, kind: &Kind, step: &Step) -> Result<&'static str> {
+        let node = kind.state().await?;
+        if node == NodeState::Missing {
+            step.doing("creating");
+            kind.create(&self.tool("kind", step).await?, step).await?;
+            return Ok("created");
         }
-        Ok(Some(self.cluster.get_or_try_init(|| Cluster::connect(self.kind.kubeconfig())).await?))
-    }
-
-    async fn cluster(&self) -> Result<&Cluster> {
-        match self.running_cluster().await? {
-            Some(cluster) => Ok(cluster),
-            None => bail!(Problem::failure("the stack's kind cluster is not running").hint("run `lakehouse up`")),
+        kind.require_same_shape()?;
+        if node == NodeState::Running && !kind.has_rebooted().await? {
+            return Ok("unchanged");
         }
+        step.doing("starting");
+        kind.resume().await?;
+        let namespaces = catalog().components().map(|component| component.namespace.as_str());
+        kind::replace_pods(self.cluster().await?, namespaces).await?;
+        kind.remember_boot().await?;
+        Ok("started")
     }
 
-    /// Gives each service its own stop signal and time to flush, which deleting the node would not.
+    /// Gives each service its own stop signal and time to flush, which deleting a node would not.
     async fn stop_services(&self, cluster: &Cluster) -> Result<()> {
-        cluster.delete_pods(&catalog().get(SPARK).namespace, job::RUN_LABEL).await?;
+        // The whole catalog, since a component may have left the file while it ran.
         for component in catalog().services().rev() {
-            let step = self.project.reporter.step(&component.name);
-            if cluster.delete_workload(component).await? {
+            let (step, namespace) = (self.project.reporter.step(&component.name), self.namespace(&component.namespace));
+            if self.owns_namespace(&namespace).await?
+                && cluster.delete_workloads(&namespace, &pods::selector(component)).await?
+            {
                 step.done("stopped");
             }
         }
@@ -97,94 +105,89 @@ impl<'a> Kubernetes<'a> {
 #[async_trait(?Send)]
 impl Target for Kubernetes<'_> {
     async fn preflight(&self) -> Result<()> {
-        self.platform.get_or_try_init(docker::platform).await.map(drop)
+        self.platform().await.map(drop)
+    }
+
+    async fn claim(&self) -> Result<()> {
+        match &self.host {
+            Host::Kind(_) => Ok(()),
+            Host::Existing(existing) => self.claim_if_present(existing).await.map(drop),
+        }
+    }
+
+    async fn credentials(&self) -> Result<Credentials> {
+        match &self.host {
+            Host::Kind(_) => Credentials::read(&self.project.state_folder()),
+            Host::Existing(existing) => self.stored_credentials().await?.with_context(|| {
+                Problem::failure(format!("the stack is not in context {}", existing.context()))
+                    .hint("run `lakehouse up`")
+            }),
+        }
     }
 
     async fn pull_tools(&self, step: &Step) -> Result<()> {
-        self.project.packages.install_tool(TOOLS, step).await?;
-        docker::pull_if_missing(&kind::node_image(), step).await?;
+        self.tool("helm", step).await?;
+        if let Host::Kind(_) = self.host {
+            docker::obtain_foundation(&kind::node_image(), step).await?;
+            // Now rather than at the first build, so that no cluster is made if it cannot be had.
+            docker::obtain_foundation(&image::base_image(), step).await?;
+        }
         step.done("ready");
         Ok(())
     }
 
     async fn pull_runtime(&self, component: &Component, step: &Step) -> Result<String> {
         let image = self.image(component, step).await?;
-        if !docker::has_image(&image.tag).await? {
-            image.build(&self.project.packages, step).await?;
+        let is_pushed = match &self.host {
+            Host::Kind(_) => false,
+            Host::Existing(existing) => existing.registry_has(&image.tag).await,
+        };
+        if !is_pushed && image.build(&self.project.packages, step).await? {
             step.done("built");
         }
-        Ok(image.tag)
+        Ok(self.name_in_cluster(&image.tag))
     }
 
     async fn provision(&self, step: &Step) -> Result<()> {
-        let node = self.kind.state().await?;
-        if node == NodeState::Missing {
-            step.doing("creating");
-            self.kind.create(&self.tool("kind", step).await?).await?;
-            step.done("created");
-            return Ok(());
+        match &self.host {
+            Host::Kind(kind) => step.done(self.provision_kind(kind, step).await?),
+            Host::Existing(existing) => {
+                let outcome = if self.move_in(existing).await? { "is new to" } else { "is already in" };
+                step.done(&format!("the stack {outcome} context {}", existing.context()));
+            }
         }
-        self.kind.require_same_ports()?;
-        if node == NodeState::Running && !self.kind.has_rebooted().await? {
-            step.done("unchanged");
-            return Ok(());
-        }
-        step.doing("starting");
-        self.kind.resume().await?;
-        self.cluster().await?.recover_from_restart().await?;
-        self.kind.remember_boot().await?;
-        step.done("started");
         Ok(())
     }
 
     async fn deliver(&self, component: &Component, step: &Step) -> Result<()> {
-        let tag = self.image(component, step).await?.tag;
-        if !self.kind.has_image(&tag).await? {
-            step.doing("loading");
-            self.kind.load_image(&tag).await?;
-            step.done("loaded");
+        let runs_anywhere = !component.is_service() || self.project.stack.require(&component.name)?.1.workers > 0;
+        if let Some(outcome) = self.deliver_image(&self.image(component, step).await?.tag, runs_anywhere, step).await? {
+            step.done(outcome);
         }
         Ok(())
     }
 
     async fn locate(&self, component: &Component, step: &Step) -> Result<(Site, String)> {
-        let site =
-            Site::new(container_paths(), "0.0.0.0", |owner, listener| (owner.cluster_host(), owner.ports[listener]));
-        let tag = self.image(component, step).await?.tag;
-        Ok((site, files::fingerprint(&(tag, embedded::digest(&embedded::SERVICE_CHART)))))
+        let image = self.name_in_cluster(&self.image(component, step).await?.tag);
+        Ok((self.site(), files::fingerprint(&(image, embedded::digest(&embedded::SERVICE_CHART)))))
     }
 
     async fn start(&self, launch: &Launch<'_>, step: &Step) -> Result<()> {
-        let (cluster, component) = (self.cluster().await?, launch.component);
-        let mut owned = objects::namespace(&component.namespace, launch.credentials);
-        if component.volume {
-            owned.extend(objects::volume(component, &self.kind.data_folder(component).await?));
-        }
-        cluster.apply(owned).await?;
-        cluster.wait_for_dns().await?;
-        // Otherwise Kubernetes would retry after its back-off, and the old failure would be reported again.
-        if matches!(self.observe(component).await?.health, Health::Failed(_)) {
-            cluster.delete_pods(&component.namespace, &pods::selector(component)).await?;
-        }
-        cluster.forget_interrupted_release(component).await?;
-
-        let memory_mib = template::memory_mib(component, self.project.stack.require(&component.name)?.1);
-        let values = helm::values(launch, &self.image(component, step).await?.tag, &container_paths(), memory_mib);
-        helm::install(&self.tool("helm", step).await?, &self.kind.kubeconfig(), component, &values).await
+        self.start_service(launch, step).await
     }
 
     async fn watch(&self, component: &Component) -> Result<Observations> {
         let Some(cluster) = self.running_cluster().await? else {
             return Ok(stream::iter([Ok(Observation::STOPPED)]).boxed_local());
         };
-        let snapshots = cluster.watch_pods(&component.namespace, &pods::selector(component));
-        Ok(snapshots.map_ok(|all| pods::current(&all).map_or(Observation::STOPPED, pods::observe)).boxed_local())
+        let snapshots = cluster.watch_pods(&self.namespace(&component.namespace), &pods::selector(component));
+        Ok(snapshots.map_ok(|all| pods::telling(&all).map_or(Observation::STOPPED, pods::observe)).boxed_local())
     }
 
     async fn wait_for_routes(&self, component: &Component) -> Result<()> {
         // kube-proxy follows a second or more behind the pod, and reports its progress nowhere.
-        if let Some(port) = component.ports.values().next() {
-            while !self.kind.routes(*port).await {
+        if let (Host::Kind(kind), Some(port)) = (&self.host, component.ports.values().next()) {
+            while !kind.routes(*port).await {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
@@ -193,52 +196,116 @@ impl Target for Kubernetes<'_> {
 
     async fn logs(&self, component: &Component, follow: bool, sink: LineSink<'_>) -> Result<()> {
         let cluster = self.cluster().await?;
-        let all = cluster.watch_pods(&component.namespace, &pods::selector(component)).try_next().await?;
-        match pods::current(&all.unwrap_or_default()) {
-            Some(pod) => cluster.read_logs(pod, follow, sink).await,
+        match pods::telling(
+            &cluster.list_pods(&self.namespace(&component.namespace), &pods::selector(component)).await?,
+        ) {
+            Some(pod) => logs::read(cluster, pod, follow, sink).await,
             None => Ok(()),
         }
     }
 
-    async fn run_job(
-        &self,
-        job: &Submission,
-        credentials: &Credentials,
-        step: &Step,
-        sink: LineSink<'_>,
-    ) -> Result<()> {
-        let image = self.image(catalog().get(SPARK), step).await?.tag;
-        job::run(self.cluster().await?, job, &image, credentials, step, sink).await
+    fn endpoint(&self, component: &Component, listener: &str) -> String {
+        match self.host {
+            Host::Kind(_) => format!("127.0.0.1:{}", self.ports.get(&component.name, listener)),
+            Host::Existing(_) => self.site().endpoint(&component.name, listener),
+        }
     }
 
-    async fn clear_job(&self, job: &Submission) -> Result<()> {
-        job::clear(self.cluster().await?, job).await
+    async fn connect(&self, component: &Component, listener: &str) -> Result<String> {
+        let Host::Existing(existing) = &self.host else { return Ok(self.endpoint(component, listener)) };
+        let key = (component.name.clone(), listener.to_owned());
+        if !existing.forwards.borrow().contains_key(&key) {
+            let api = self.cluster().await?.pods(&self.namespace(&component.namespace));
+            let (port, kept) = (component.ports[listener], self.ports.get(&component.name, listener));
+            let forward = Forward::open(api, pods::main_selector(component), port, kept).await?;
+            existing.forwards.borrow_mut().entry(key.clone()).or_insert(forward);
+        }
+        Ok(existing.forwards.borrow()[&key].address.to_string())
+    }
+
+    fn check_releases(&self) -> Result<()> {
+        self.project.stack.releases.iter().try_for_each(|release| self.values(release, serde_json::json!({})).map(drop))
+    }
+
+    async fn pull_release(&self, release: &Release, step: &Step) -> Result<()> {
+        self.pull_chart(release, step).await
+    }
+
+    async fn converge_release(&self, release: &Release, step: &Step) -> Result<()> {
+        self.install_release(release, step).await
+    }
+
+    async fn observe_release(&self, release: &Release) -> Result<Health> {
+        self.release_health(release).await
+    }
+
+    async fn release_logs(&self, release: &Release, follow: bool, sink: LineSink<'_>) -> Result<()> {
+        self.read_release_logs(release, follow, sink).await
+    }
+
+    async fn build_image(&self, name: &str, deliver: bool, step: &Step) -> Result<()> {
+        let tag = self.build_user_image(name, step).await?;
+        step.done(if deliver { self.deliver_image(&tag, true, step).await?.unwrap_or("unchanged") } else { "built" });
+        Ok(())
+    }
+
+    async fn publish(&self, step: &Step) -> Result<()> {
+        self.publish_services(step).await
+    }
+
+    fn ingress_url(&self, name: &str) -> Option<String> {
+        self.ingress_class().map(|_| format!("http://{}", self.ingress_host(name)))
+    }
+
+    fn jobs(&self) -> &dyn Jobs {
+        self
     }
 
     async fn take_down(&self) -> Result<()> {
-        if let Some(cluster) = self.running_cluster().await?
-            && let Err(error) = self.stop_services(cluster).await
-        {
+        let stop = async {
+            let Some(cluster) = self.running_cluster().await? else { return Ok(()) };
+            self.claim().await?;
+            self.clear_all_jobs().await?;
+            if let Host::Existing(_) = self.host {
+                self.stop_releases().await?;
+            }
+            self.stop_services(cluster).await
+        };
+        let Host::Kind(kind) = &self.host else { return stop.await };
+        if let Err(error) = stop.await {
             // A broken cluster must still be removable, and the services recover as from a power cut.
             self.project.reporter.note(&format!("Could not stop the services one by one: {error:#}"));
         }
         let step = self.project.reporter.step("cluster");
-        if self.kind.delete().await? {
+        if kind.delete().await? {
             step.done("deleted");
         }
         Ok(())
     }
 
     async fn data_location(&self) -> Result<String> {
-        let absence = if self.kind.has_volume().await? { "" } else { " (which this Docker engine does not have)" };
-        Ok(format!("the Docker volume {}{absence}", self.kind.name))
+        match &self.host {
+            Host::Kind(kind) if kind.has_volume().await? => Ok(format!("the Docker volume {}", kind.name)),
+            Host::Kind(kind) => Ok(format!("the Docker volume {} (which this Docker engine does not have)", kind.name)),
+            Host::Existing(existing) => self.describe_namespaces(existing).await,
+        }
     }
 
     async fn delete_data(&self) -> Result<()> {
-        self.kind.delete_volume().await
+        match &self.host {
+            Host::Kind(kind) => kind.delete_volume().await,
+            Host::Existing(_) => self.move_out().await,
+        }
     }
 
     fn variables(&self) -> Vec<(&'static str, String)> {
-        vec![("KUBECONFIG", self.kind.kubeconfig().display().to_string())]
+        match &self.host {
+            Host::Kind(kind) => vec![("KUBECONFIG", kind.kubeconfig().display().to_string())],
+            Host::Existing(existing) => {
+                let usual = || std::env::home_dir().unwrap_or_default().join(".kube/config").display().to_string();
+                let kubeconfig = std::env::var("KUBECONFIG").unwrap_or_else(|_| usual());
+                vec![("KUBECONFIG", kubeconfig), ("HELM_KUBECONTEXT", existing.context().to_owned())]
+            }
+        }
     }
 }

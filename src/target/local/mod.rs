@@ -10,17 +10,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use nix::sys::signal::Signal;
 
-use self::process::Process;
 use self::service::LocalService;
-use super::{Launch, LineSink, Observations, Target};
+use super::{Jobs, Launch, LineSink, Observations, Target};
 use crate::events::Step;
 use crate::files;
-use crate::job::submission::Submission;
 use crate::packages::{Runtime, host_platform};
 use crate::project::Project;
-use crate::stack::catalog::{Component, SPARK, catalog};
+use crate::stack::catalog::{Component, catalog};
 use crate::stack::template::Site;
 use crate::state::ports::Ports;
 use crate::state::{Credentials, State};
@@ -42,25 +39,20 @@ impl<'a> Local<'a> {
         LocalService::new(self.folder.join(&component.name), component)
     }
 
-    fn jobs_folder(&self) -> PathBuf {
-        self.folder.join("jobs")
-    }
-
     async fn runtime(&self, component: &Component, step: &Step) -> Result<(Runtime, PathBuf)> {
         let packages = &self.project.packages;
-        let runtime = packages.resolve(&component.name, host_platform()?, step).await?;
+        let runtime = packages.resolve(&self.project.stack.recipe(component), host_platform()?, step).await?;
         let prefix = account::cache_for(component, &packages.cache).join("runtimes").join(runtime.id());
         Ok((runtime, prefix))
     }
 }
 
-async fn stop_job(folder: PathBuf) -> Result<()> {
-    Process::new(folder.clone()).stop(Signal::SIGTERM).await?;
-    Ok(files::remove_dir(&folder)?)
-}
-
 #[async_trait(?Send)]
 impl Target for Local<'_> {
+    async fn credentials(&self) -> Result<Credentials> {
+        Credentials::read(&self.project.state_folder())
+    }
+
     async fn pull_runtime(&self, component: &Component, step: &Step) -> Result<String> {
         let (runtime, prefix) = self.runtime(component, step).await?;
         if self.project.packages.install(&runtime, &prefix, step).await? {
@@ -89,27 +81,20 @@ impl Target for Local<'_> {
     }
 
     async fn logs(&self, component: &Component, follow: bool, sink: LineSink<'_>) -> Result<()> {
-        self.service(component).process.read_log(follow, sink).await
+        self.service(component).read_logs(follow, sink).await
     }
 
-    async fn run_job(
-        &self,
-        job: &Submission,
-        credentials: &Credentials,
-        step: &Step,
-        sink: LineSink<'_>,
-    ) -> Result<()> {
-        let (_, prefix) = self.runtime(catalog().get(SPARK), step).await?;
-        job::run(job, &prefix, &self.jobs_folder().join(&job.id), credentials, step, sink).await
+    fn endpoint(&self, component: &Component, listener: &str) -> String {
+        format!("{LOOPBACK}:{}", self.ports.get(&component.name, listener))
     }
 
-    async fn clear_job(&self, job: &Submission) -> Result<()> {
-        stop_job(self.jobs_folder().join(&job.id)).await
+    fn jobs(&self) -> &dyn Jobs {
+        self
     }
 
     async fn take_down(&self) -> Result<()> {
-        for entry in files::if_present(fs_err::read_dir(self.jobs_folder()))?.into_iter().flatten() {
-            stop_job(entry?.path()).await?;
+        for id in self.job_ids()? {
+            self.clear(&id).await?;
         }
         // The whole catalog, since a component may have left the file while it ran.
         for component in catalog().services().rev() {

@@ -75,13 +75,17 @@ impl Process {
         }
     }
 
-    /// Asks with `signal`, then kills. Returns whether it was running.
-    pub async fn stop(&self, signal: Signal) -> Result<bool> {
+    pub fn running_pid(&self) -> Result<Option<Pid>> {
         if !self.is_alive()? {
-            return Ok(false);
+            return Ok(None);
         }
         let pid = fs_err::read_to_string(&self.pid_file)?.parse().ok().filter(|pid| *pid > 1);
-        let pid = Pid::from_raw(pid.with_context(|| format!("{} is damaged", self.pid_file.display()))?);
+        Ok(Some(Pid::from_raw(pid.with_context(|| format!("{} is damaged", self.pid_file.display()))?)))
+    }
+
+    /// Asks with `signal`, then kills. Returns whether it was running.
+    pub async fn stop(&self, signal: Signal) -> Result<bool> {
+        let Some(pid) = self.running_pid()? else { return Ok(false) };
         for signal in [signal, Signal::SIGKILL] {
             // It may end by itself at any moment.
             let _ = killpg(pid, signal);

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
@@ -14,17 +15,18 @@ use crate::files;
 use crate::stack::catalog::Component;
 use crate::stack::service::{Probe, Task};
 use crate::stack::template::Paths;
-use crate::target::{Died, Health, Launch, Observation, Observations};
+use crate::target::{Died, Health, Launch, LineSink, Observation, Observations};
 
 /// Exists from when the service is started until it is stopped on purpose.
 #[derive(Serialize, Deserialize)]
 struct Started {
     revision: String,
     probe: Probe,
+    workers: u32,
 }
 
 pub struct LocalService {
-    pub process: Process,
+    process: Process,
     folder: PathBuf,
     drops_root: bool,
     stop_signal: Signal,
@@ -54,8 +56,17 @@ impl LocalService {
         self.folder.join("started.json")
     }
 
+    fn worker_folder(&self, number: u32) -> PathBuf {
+        self.folder.join("workers").join(number.to_string())
+    }
+
+    fn workers(&self) -> impl Iterator<Item = Process> {
+        (1..).map(|number| self.worker_folder(number)).take_while(|folder| folder.exists()).map(Process::new)
+    }
+
     /// Returns whether it was running.
     pub async fn stop(&self) -> Result<bool> {
+        try_join_all(self.workers().map(async |worker| worker.stop(self.stop_signal).await)).await?;
         let was_running = self.process.stop(self.stop_signal).await?;
         files::if_present(fs_err::remove_file(self.record()))?;
         Ok(was_running)
@@ -68,8 +79,16 @@ impl LocalService {
         for task in &launch.service.setup {
             self.run_task(task, launch, &paths).await?;
         }
-        self.spawn(&launch.service.command, launch, &paths).await?;
-        let started = Started { revision: launch.revision.to_owned(), probe: launch.service.probe.clone() };
+        self.spawn(&self.process, &launch.service.command, launch, &paths).await?;
+        files::remove_dir(&self.folder.join("workers"))?;
+        let mut started =
+            Started { revision: launch.revision.to_owned(), probe: launch.service.probe.clone(), workers: 0 };
+        if let Some(workers) = &launch.service.workers {
+            for number in 1..=workers.count {
+                self.spawn(&Process::new(self.worker_folder(number)), &workers.command, launch, &paths).await?;
+            }
+            started.workers = workers.count;
+        }
         files::write_json(&self.record(), &started)
     }
 
@@ -82,7 +101,7 @@ impl LocalService {
             files::create_dir_with_mode(folder, 0o755)?;
         }
         hand_over(&paths.scratch)?;
-        if launch.component.volume {
+        if launch.component.has_volume() {
             files::create_dir_with_mode(&paths.data, 0o700)?;
             hand_over(&paths.data)?;
         }
@@ -107,9 +126,9 @@ impl LocalService {
             }
             files::remove_dir(&product.with_added_extension("partial"))?;
         }
-        let status = self.spawn(&task.command, launch, paths).await?.wait().await?;
+        let status = self.spawn(&self.process, &task.command, launch, paths).await?.wait().await?;
         if !status.success() {
-            bail!(Died(format!("its {} step ended with {status}", task.name)));
+            bail!(Died::new(format!("its {} step ended with {status}", task.name)));
         }
         if let Some(product) = &product {
             fs_err::rename(product.with_added_extension("partial"), product)?;
@@ -118,25 +137,39 @@ impl LocalService {
         Ok(())
     }
 
-    async fn spawn(&self, argv: &[String], launch: &Launch<'_>, paths: &Paths) -> Result<Child> {
+    async fn spawn(&self, process: &Process, argv: &[String], launch: &Launch<'_>, paths: &Paths) -> Result<Child> {
         let mut command = process::command(argv, &paths.runtime, &paths.scratch)?;
         process::set_variables(&mut command, &launch.service.env.0, &launch.service.secret_env, launch.credentials);
         if self.drops_root {
             account::drop_root(&mut command, &self.folder)?;
         }
-        self.process.spawn(command).await
+        process.spawn(command).await
     }
 
     async fn observe(&self) -> Result<Observation> {
         let Some(started) = files::read_json::<Started>(&self.record())? else { return Ok(Observation::STOPPED) };
         let health = if !self.process.is_alive()? {
             Health::Failed("its process exited".to_owned())
+        } else if self.workers().filter(|worker| worker.is_alive().unwrap_or(false)).count() < started.workers as usize
+        {
+            Health::Failed("one of its workers exited".to_owned())
         } else if probe::passes(&started.probe).await {
             Health::Ready
         } else {
             Health::Starting("starting".to_owned())
         };
         Ok(Observation { health, revision: Some(started.revision) })
+    }
+
+    /// That of a worker that has died comes last, where the cause of a failure is looked for.
+    pub async fn read_logs(&self, follow: bool, sink: LineSink<'_>) -> Result<()> {
+        self.process.read_log(follow, sink).await?;
+        if let (Some(_), Some(dead)) =
+            (self.process.running_pid()?, self.workers().find(|worker| !worker.is_alive().unwrap_or(true)))
+        {
+            dead.read_log(false, sink).await?;
+        }
+        Ok(())
     }
 
     pub fn watch(self) -> Observations {

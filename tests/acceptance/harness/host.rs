@@ -59,9 +59,37 @@ pub fn docker_name(project: &Project) -> String {
     format!("lakehouse-{}-{:.8}", project.name, state["id"].as_str().unwrap())
 }
 
+pub fn node(project: &Project) -> String {
+    format!("{}-control-plane", docker_name(project))
+}
+
+fn kubectl_command(project: &Project, arguments: &[&str]) -> duct::Expression {
+    let kubectl = ["exec", "--interactive", &node(project), "kubectl", "--kubeconfig=/etc/kubernetes/admin.conf"];
+    duct::cmd("docker", [&kubectl, arguments].concat())
+}
+
 pub fn kubectl(project: &Project, arguments: &[&str]) -> String {
-    let node = format!("{}-control-plane", docker_name(project));
-    docker(&[&["exec", &node, "kubectl", "--kubeconfig=/etc/kubernetes/admin.conf"], arguments].concat())
+    kubectl_command(project, arguments).stdin_null().read().unwrap()
+}
+
+/// `arguments` are split at spaces.
+pub fn get(project: &Project, arguments: &str) -> Value {
+    let arguments: Vec<_> = ["get", "-o", "json"].into_iter().chain(arguments.split(' ')).collect();
+    serde_json::from_str(&kubectl(project, &arguments)).unwrap()
+}
+
+pub fn apply(project: &Project, object: &Value) {
+    kubectl_command(project, &["apply", "-f", "-"]).stdin_bytes(object.to_string()).read().unwrap();
+}
+
+/// An image with a shell, which Docker has.
+pub fn base_image() -> String {
+    std::env::var("LAKEHOUSE_BASE_IMAGE").unwrap_or_else(|_| "debian:bookworm-slim".to_owned())
+}
+
+/// The folder or image of the stack's Spark.
+pub fn spark_runtime(project: &Project) -> String {
+    project.run(&["pull", "--json"]).json()["spark"].as_str().unwrap().to_owned()
 }
 
 /// Names each running service and job in a way that changes if it restarts.

@@ -7,8 +7,9 @@ pub mod server;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -21,6 +22,11 @@ pub const USERS_TOKEN: &str = "the-users-own-aws-token";
 
 pub fn target() -> String {
     std::env::var("LAKEHOUSE_TEST_TARGET").unwrap_or_else(|_| "local".to_owned())
+}
+
+/// This checkout's, unless an installed one is to be tested.
+pub fn binary() -> String {
+    std::env::var("LAKEHOUSE_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_lakehouse").to_owned())
 }
 
 pub fn on_kind() -> bool {
@@ -59,6 +65,30 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code().expect("it was killed"), stdout, stderr }
+    }
+}
+
+pub fn outcome_of(child: Child) -> Outcome {
+    child.wait_with_output().unwrap().into()
+}
+
+/// The limit is far beyond any honest wait, and only keeps a failure from hanging.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(240);
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
 impl Outcome {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
@@ -80,6 +110,13 @@ impl Outcome {
     #[track_caller]
     pub fn prints(self, text: &str) -> Self {
         assert!(self.stdout.contains(text), "expected {text:?} in:\n{}", self.stdout);
+        self
+    }
+
+    #[track_caller]
+    pub fn never_says(self, text: &str) -> Self {
+        let all = format!("{}{}", self.stdout, self.stderr);
+        assert!(!all.contains(text), "did not expect {text:?} in:\n{all}");
         self
     }
 
@@ -106,6 +143,10 @@ impl Project {
         std::fs::create_dir(&project.folder).unwrap();
         std::fs::write(project.users_kubeconfig(), USERS_KUBECONFIG).unwrap();
         project.run(&["init"]).succeeds();
+        if on_kind() {
+            // The lab has no chart repository.
+            project.write(STACK_FILE, project.read("stacks/minimal.yaml"));
+        }
         project
     }
 
@@ -142,7 +183,7 @@ impl Project {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lakehouse"));
+        let mut command = Command::new(binary());
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null()).env_remove("LAKEHOUSE_NAME");
         command.env("LAKEHOUSE_HOME", &self.home).env("KUBECONFIG", self.users_kubeconfig());
         command.env("AWS_SESSION_TOKEN", USERS_TOKEN).env("HELM_KUBECONTEXT", "the-users-own");
@@ -155,12 +196,16 @@ impl Project {
 
     /// Every command's output is also searched for credentials, except that of `env`.
     pub fn finish(&self, command: &mut Command) -> Outcome {
-        let output = command.output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let outcome = Outcome::from(command.output().unwrap());
         if command.get_args().next().is_some_and(|name| name != "env") {
-            self.assert_no_credentials("the output", &format!("{stdout}{stderr}"));
+            self.assert_no_credentials("the output", &format!("{}{}", outcome.stdout, outcome.stderr));
         }
-        Outcome { status: output.status.code().expect("it was killed"), stdout, stderr }
+        outcome
+    }
+
+    /// For a command that prints less than a pipe holds.
+    pub fn start(&self, arguments: &[&str]) -> Child {
+        self.command(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
     /// Returns once the command has printed `line`.
@@ -221,11 +266,16 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
 /// A Python job, with `extra` lines under `spec:`.
 pub fn write_job(project: &Project, name: &str, python: &str, extra: &str) -> String {
     project.write(&format!("jobs/{name}.py"), python);
+    let path = format!("jobs/{name}.yaml");
+    project.write(&path, manifest(name, &format!("{name}.py"), extra));
+    path
+}
+
+/// Of a Python job. `extra` starts at line 7.
+pub fn manifest(name: &str, file: &str, extra: &str) -> String {
     let header =
         format!("apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\nmetadata: {{ name: {name} }}");
-    let path = format!("jobs/{name}.yaml");
-    project.write(&path, format!("{header}\nspec:\n  type: Python\n  mainApplicationFile: {name}.py\n{extra}"));
-    path
+    format!("{header}\nspec:\n  type: Python\n  mainApplicationFile: {file}\n{extra}\n")
 }
 
 /// Starts a job that has used an executor and will then wait until it is stopped.

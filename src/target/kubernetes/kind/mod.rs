@@ -1,18 +1,30 @@
-//! The stack's one-node kind cluster, and the Docker volume that outlives it.
+//! The stack's kind cluster, and the Docker volume that outlives it.
+
+mod images;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use duct::cmd;
+use k8s_openapi::api::core::v1::Node;
+use kube::Config;
+use kube::api::{Patch, PatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
-use super::{docker, image};
+use super::api::{self, Cluster};
+use super::{docker, image, pods};
 use crate::error::Problem;
+use crate::events::Step;
 use crate::stack::catalog::{Component, catalog};
 use crate::state::State;
 use crate::state::ports::Ports;
 use crate::{files, tool};
 
+const DNS: (&str, &str) = ("kube-system", "k8s-app=kube-dns");
+const RESTART_LIMIT: Duration = Duration::from_secs(180);
 const DATA_MOUNT: &str = "/var/lakehouse";
 
 #[derive(PartialEq)]
@@ -29,6 +41,7 @@ pub struct Kind {
     pub name: String,
     stack_id: String,
     ports: Ports,
+    workers: u32,
     folder: PathBuf,
 }
 
@@ -41,12 +54,31 @@ pub fn node_port(well_known: u16) -> u16 {
     30000 + well_known % 2000
 }
 
+pub async fn wait_for_dns(cluster: &Cluster) -> Result<()> {
+    let is_serving = |all: &[std::sync::Arc<_>]| all.iter().any(|pod| pods::is_staying(pod) && pods::is_ready(pod));
+    api::wait_for("cluster DNS", cluster.watch_pods(DNS.0, DNS.1), is_serving).await
+}
+
+/// After a node restarts, the API goes on calling the old pods ready for a while; new ones cannot lie.
+pub async fn replace_pods(cluster: &Cluster, namespaces: impl Iterator<Item = &str>) -> Result<()> {
+    let replace = async {
+        for (namespace, selector) in namespaces.map(|namespace| (namespace, "!spark-role,!lakehouse/run")).chain([DNS])
+        {
+            while cluster.delete_pods(namespace, selector).await.is_err() {
+                sleep(Duration::from_millis(250)).await;
+            }
+        }
+    };
+    timeout(RESTART_LIMIT, replace).await.context("the node started, but its Kubernetes API does not answer")
+}
+
 impl Kind {
     pub fn new(stack: &str, state: &State, folder: PathBuf) -> Self {
         Self {
             name: format!("lakehouse-{stack}-{:.8}", state.id),
             stack_id: state.id.clone(),
             ports: state.ports.clone(),
+            workers: state.declared.workers,
             folder,
         }
     }
@@ -63,9 +95,24 @@ impl Kind {
         format!("{}-control-plane", self.name)
     }
 
-    async fn container_state(&self) -> Result<String> {
+    /// The name and state of each node.
+    async fn containers(&self) -> Result<Vec<(String, String)>> {
         let filter = format!("label=io.x-k8s.kind.cluster={}", self.name);
-        docker::run(&["ps", "--all", "--filter", &filter, "--format", "{{.State}}"]).await
+        let listing = docker::run(&["ps", "--all", "--filter", &filter, "--format", "{{.Names}} {{.State}}"]).await?;
+        Ok(listing
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(name, state)| (name.to_owned(), state.to_owned()))
+            .collect())
+    }
+
+    async fn on_every_node(&self, arguments: &[&str]) -> Result<bool> {
+        let containers = self.containers().await?;
+        let names: Vec<_> = containers.iter().map(|(name, _)| name.as_str()).collect();
+        if !names.is_empty() {
+            docker::run(&[arguments, &names].concat()).await?;
+        }
+        Ok(!names.is_empty())
     }
 
     pub async fn state(&self) -> Result<NodeState> {
@@ -73,11 +120,22 @@ impl Kind {
         if !self.kubeconfig().exists() {
             return Ok(NodeState::Missing);
         }
-        Ok(match self.container_state().await?.as_str() {
-            "" => NodeState::Missing,
-            "running" => NodeState::Running,
-            _ => NodeState::Stopped,
+        let containers = self.containers().await?;
+        Ok(if !containers.iter().any(|(name, _)| *name == self.node()) {
+            NodeState::Missing
+        } else if containers.iter().all(|(_, state)| state == "running") {
+            NodeState::Running
+        } else {
+            NodeState::Stopped
         })
+    }
+
+    /// Reads the stack's own kubeconfig and no other: never the user's.
+    pub async fn connect(&self) -> Result<Cluster> {
+        let kubeconfig = Kubeconfig::read_from(self.kubeconfig())?;
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        config.proxy_url = None;
+        Cluster::connect(config)
     }
 
     fn port_mappings(&self) -> Value {
@@ -90,40 +148,52 @@ impl Kind {
         mappings.collect()
     }
 
-    pub fn require_same_ports(&self) -> Result<()> {
+    pub fn require_same_shape(&self) -> Result<()> {
         let config = files::read_json::<Value>(&self.config_file())?.unwrap_or_default();
-        if config["nodes"][0]["extraPortMappings"] != self.port_mappings() {
-            bail!(
-                Problem::failure("the stack's ports have changed, and those of a kind cluster are fixed")
-                    .hint("run `lakehouse down`, which keeps the data, then `lakehouse up`")
-            );
-        }
-        Ok(())
+        let changed = if config["nodes"][0]["extraPortMappings"] != self.port_mappings() {
+            "ports"
+        } else if config["nodes"].as_array().map(Vec::len) != Some(1 + self.workers as usize) {
+            "workers"
+        } else {
+            return Ok(());
+        };
+        bail!(
+            Problem::failure(format!("the stack's {changed} have changed, and those of a kind cluster are fixed"))
+                .hint("run `lakehouse down`, which keeps the data, then `lakehouse up`")
+        )
     }
 
-    pub async fn create(&self, program: &Path) -> Result<()> {
+    pub async fn create(&self, program: &Path, step: &Step) -> Result<()> {
+        let node_image = docker::obtain_foundation(&node_image(), step).await?;
         self.delete().await?;
         catalog().components().try_for_each(|component| self.ports.require_free(component))?;
         self.require_volume().await?;
         // kind mounts only paths, never volumes by name.
         let volume = docker::run(&["volume", "inspect", "--format", "{{.Mountpoint}}", &self.name]).await?;
+        let control_plane = json!({
+            "role": "control-plane",
+            "image": node_image,
+            "extraMounts": [{ "hostPath": volume, "containerPath": DATA_MOUNT }],
+            "extraPortMappings": self.port_mappings(),
+        });
+        let workers = (0..self.workers).map(|_| json!({ "role": "worker", "image": node_image }));
         let config = json!({
             "kind": "Cluster",
             "apiVersion": "kind.x-k8s.io/v1alpha4",
             "name": self.name,
             "networking": { "apiServerAddress": "127.0.0.1" },
-            "nodes": [{
-                "role": "control-plane",
-                "image": node_image(),
-                "extraMounts": [{ "hostPath": volume, "containerPath": DATA_MOUNT }],
-                "extraPortMappings": self.port_mappings(),
-            }],
+            "nodes": std::iter::once(control_plane).chain(workers).collect::<Value>(),
         });
         files::write_json(&self.config_file(), &config)?;
         let command =
             cmd!(program, "create", "cluster", "--config", self.config_file(), "--kubeconfig", self.kubeconfig());
         let command = command.env("KIND_EXPERIMENTAL_PROVIDER", "docker").env_remove("KIND_CLUSTER_NAME");
         tool::run("kind create cluster", docker::for_native_platform(command)).await?;
+        if self.workers > 0 {
+            // It has the volume and the ports, so the services run there; kind opens it only when it is alone.
+            let untaint = Patch::Merge(json!({ "spec": { "taints": null } }));
+            self.connect().await?.all::<Node>().patch(&self.node(), &PatchParams::default(), &untaint).await?;
+        }
         self.remember_boot().await
     }
 
@@ -165,7 +235,7 @@ impl Kind {
     }
 
     pub async fn resume(&self) -> Result<()> {
-        docker::run(&["start", &self.node()]).await.map(drop)
+        self.on_every_node(&["start"]).await.map(drop)
     }
 
     /// All that `kind delete cluster` does, without needing kind. Returns whether there was a cluster.
@@ -173,10 +243,7 @@ impl Kind {
         if !self.folder.exists() {
             return Ok(false);
         }
-        let exists = !self.container_state().await?.is_empty();
-        if exists {
-            docker::run(&["rm", "--force", "--volumes", &self.node()]).await?;
-        }
+        let exists = self.on_every_node(&["rm", "--force", "--volumes"]).await?;
         files::remove_dir(&self.folder)?;
         Ok(exists)
     }
@@ -196,21 +263,6 @@ impl Kind {
     pub async fn routes(&self, well_known_port: u16) -> bool {
         let connect = format!(": </dev/tcp/$HOSTNAME/{}", node_port(well_known_port));
         docker::run(&["exec", &self.node(), "timeout", "1", "bash", "-c", &connect]).await.is_ok()
-    }
-
-    /// A half-loaded image does not count.
-    pub async fn has_image(&self, tag: &str) -> Result<bool> {
-        let filter = format!("name=={tag:?}");
-        let complete =
-            docker::run(&["exec", &self.node(), "ctr", "-n", "k8s.io", "images", "check", "--quiet", &filter]).await?;
-        Ok(complete.lines().any(|line| line == tag))
-    }
-
-    /// What `kind load` does, less its copy of the whole image on disk.
-    pub async fn load_image(&self, tag: &str) -> Result<()> {
-        let import =
-            cmd!("docker", "exec", "--interactive", self.node(), "ctr", "-n", "k8s.io", "images", "import", "-");
-        tool::run("docker save | ctr images import", cmd!("docker", "save", tag).pipe(import)).await.map(drop)
     }
 }
 

@@ -1,0 +1,47 @@
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::error::Problem;
+use crate::instance::Instance;
+use crate::project::Project;
+
+/// Run a program with the variables of `env` set, holding any port-forwards open for it
+#[derive(clap::Args)]
+#[command(after_help = "Example: lakehouse exec -- aws s3 ls s3://lakehouse/")]
+pub struct Exec {
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+/// The program has said what went wrong; only its status is left to pass on.
+#[derive(Debug, thiserror::Error)]
+#[error("the program exited with status {0}")]
+pub struct Exited(pub u8);
+
+impl Exec {
+    pub async fn run(self, project: &Project) -> Result<()> {
+        let instance = Instance::open(project)?;
+        let mut command = tokio::process::Command::new(&self.command[0]);
+        // The user's own token would be sent along with the stack's keys, and refused.
+        command.args(&self.command[1..]).envs(instance.variables(true).await?).env_remove("AWS_SESSION_TOKEN");
+        // The terminal sends Ctrl-C to the program too, which decides what it means.
+        let (_ignored, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut child =
+            command.spawn().with_context(|| Problem::input(format!("cannot run {}", self.command[0].display())))?;
+        let status = loop {
+            tokio::select! {
+                status = child.wait() => break status?,
+                _ = terminate.recv() => child.id().into_iter().try_for_each(|pid| kill(Pid::from_raw(pid.cast_signed()), Signal::SIGTERM))?,
+            }
+        };
+        match status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()) {
+            0 => Ok(()),
+            code => Err(Exited(code as u8).into()),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::error::Problem;
+use crate::job::file::JobFile;
+use crate::job::submission::Overrides;
+use crate::project::Project;
+use crate::stack::model::TargetName;
+use crate::state::State;
+use crate::target::{self, Target};
+
+/// Check the stack file and any jobs, without starting or downloading anything
+#[derive(clap::Args)]
+#[command(after_help = "Example: lakehouse validate jobs/*.yaml")]
+pub struct Validate {
+    /// Files of SparkApplications
+    #[arg(value_name = "JOB")]
+    jobs: Vec<PathBuf>,
+    /// The target to check them for [default: the one that `up` would use]
+    #[arg(long)]
+    target: Option<TargetName>,
+}
+
+impl Validate {
+    pub fn run(self, project: &Project) -> Result<()> {
+        let name = State::choose_target(project.own_state()?.as_ref(), &project.stack, self.target);
+        let target = target::open(name, project, &State::new(&project.stack));
+        target.check_releases()?;
+        project.reporter.step(format!("stack {}", project.stack.name)).done("valid");
+        Problem::gather(self.jobs.iter().map(|path| validate(path, project, &*target)).collect())
+    }
+}
+
+fn validate(path: &Path, project: &Project, target: &dyn Target) -> Result<()> {
+    let file = JobFile::load(path)?;
+    let translated = crate::job::translate(project, target, &target::usual_site(), &file, &Overrides::default())?;
+    let (jobs, notes): (Vec<_>, Vec<_>) = translated.into_iter().unzip();
+    project.reporter.step(path.display().to_string()).done("valid");
+    notes.iter().flatten().for_each(|note| project.reporter.note(&format!("  {note}")));
+    for objection in target.jobs().objections(&jobs, &file.objects) {
+        project.reporter.note(&format!("  To run on this stack: {objection}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Shows and keeps a job's log, and says how the job ended.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::commits::Commits;
+use super::{diagnosis, logs};
+use crate::error::Problem;
+use crate::events::Step;
+use crate::instance::Instance;
+use crate::log_excerpt::{is_stack_frame, telling_lines};
+use crate::target::Died;
+
+/// Enough to reach back past Java's stack traces to the cause.
+const LINES_KEPT: usize = 2000;
+
+#[derive(Clone, Copy, Default)]
+pub struct Following {
+    pub verbose: bool,
+    pub timeout: Option<Duration>,
+}
+
+/// The outer error is of the following, which leaves the job as it is; the inner one is the job's own.
+pub async fn follow(
+    instance: &Instance<'_>,
+    name: &str,
+    id: &str,
+    following: Following,
+    step: &Step,
+) -> Result<Result<(), Problem>> {
+    let (reporter, credentials) = (&instance.project.reporter, instance.credentials().await?);
+    let mut log = logs::create(instance.project, name, id)?;
+    let (mut recent, mut commits) = (VecDeque::new(), Commits::default());
+    let mut sink = |line: &str| {
+        let line = credentials.mask(line);
+        let is_report = commits.read(&line);
+        if following.verbose || !(is_report || is_library_frame(&line)) {
+            reporter.output(&line);
+        }
+        if is_report {
+            return;
+        }
+        // The line has been shown, so failing to keep it is no reason to stop the job.
+        let _ = writeln!(log, "{line}");
+        if recent.len() == LINES_KEPT {
+            recent.pop_front();
+        }
+        recent.push_back(line);
+    };
+    let limit = following.timeout.unwrap_or(Duration::MAX);
+    let Ok(result) = tokio::time::timeout(limit, instance.target.jobs().follow(id, step, &mut sink)).await else {
+        bail!("job {name} did not finish within {}", humantime::format_duration(limit));
+    };
+    if let Err(error) = result {
+        return Ok(Err(explain(name, error.downcast()?, &recent.make_contiguous().join("\n"))));
+    }
+    step.done("succeeded");
+    commits.summaries().for_each(|(table, change)| reporter.step(format!("table {table}")).done(&change));
+    Ok(Ok(()))
+}
+
+fn explain(name: &str, Died { reason, fix }: Died, log: &str) -> Problem {
+    let problem = Problem::failure(format!("job {name} failed: {reason}{}", telling_lines(log)));
+    let whole_log = (!log.is_empty()).then(|| format!("`lakehouse logs {name}` shows the whole log"));
+    let hints: Vec<_> = fix.or(diagnosis::fix(log).map(str::to_owned)).into_iter().chain(whole_log).collect();
+    if hints.is_empty() { problem } else { problem.hint(hints.join(". ")) }
+}
+
+/// The frames of a job's own classes are worth seeing; those of what it runs on are not.
+fn is_library_frame(line: &str) -> bool {
+    const LIBRARIES: [&str; 10] = [
+        "org.apache.",
+        "org.sparkproject.",
+        "scala.",
+        "java.",
+        "jdk.",
+        "sun.",
+        "py4j.",
+        "io.",
+        "com.amazonaws.",
+        "software.amazon.",
+    ];
+    let frame = line.trim_start().strip_prefix("at ");
+    is_stack_frame(line) && frame.is_none_or(|frame| LIBRARIES.iter().any(|prefix| frame.starts_with(prefix)))
+}

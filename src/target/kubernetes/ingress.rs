@@ -1,0 +1,87 @@
+//! Serves services and Spark UIs under `*.localhost` names, on one loopback port.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use reqwest::header::HOST;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::{Host, Kubernetes};
+use crate::error::Problem;
+use crate::events::Step;
+use crate::http;
+use crate::stack::catalog::INGRESS;
+
+const START_LIMIT: Duration = Duration::from_secs(120);
+
+/// By host name and with no rewriting, since S3 signs both the host and the path.
+pub fn object(class: &str, name: &str, namespace: &str, service: &str, port: &str) -> Value {
+    let nginx = [
+        ("proxy-body-size", "0"),
+        ("proxy-request-buffering", "off"),
+        ("proxy-read-timeout", "3600"),
+        ("proxy-send-timeout", "3600"),
+    ];
+    let annotations = nginx.map(|(key, value)| (format!("nginx.ingress.kubernetes.io/{key}"), Value::from(value)));
+    let backend = json!({ "service": { "name": service, "port": { "name": port } } });
+    json!({
+        "apiVersion": "networking.k8s.io/v1",
+        "kind": "Ingress",
+        "metadata": { "name": name, "namespace": namespace, "annotations": Value::from_iter(annotations) },
+        "spec": {
+            "ingressClassName": class,
+            "rules": [{
+                "host": format!("{name}.localhost"),
+                "http": { "paths": [{ "path": "/", "pathType": "Prefix", "backend": backend }] },
+            }],
+        },
+    })
+}
+
+impl Kubernetes<'_> {
+    /// Never on an existing cluster, where anyone who reaches the controller could name these hosts.
+    pub(super) fn ingress_class(&self) -> Option<&str> {
+        let stack = &self.project.stack;
+        let class = stack.cluster.ingress_class.as_deref().or(stack.has(INGRESS).then_some("nginx"));
+        class.filter(|_| matches!(self.host, Host::Kind(_)))
+    }
+
+    pub(super) fn ingress_host(&self, name: &str) -> String {
+        format!("{name}.localhost:{}", self.ports.get(INGRESS, "http"))
+    }
+
+    pub(super) async fn publish_services(&self, step: &Step) -> Result<()> {
+        let Some(class) = self.ingress_class() else { return Ok(()) };
+        let routes =
+            self.project.stack.services().flat_map(|service| service.hosts.iter().map(move |route| (service, route)));
+        let checks = routes.map(async |(service, (listener, name))| {
+            let ingress = object(class, name, &self.namespace(&service.namespace), &service.name, listener);
+            self.cluster().await?.apply([ingress]).await?;
+            self.wait_for_host(name, step).await
+        });
+        futures::future::try_join_all(checks).await?;
+        step.done("answered");
+        Ok(())
+    }
+
+    /// A controller answers 404 for a host that it does not know yet, and 5xx while it has no pod for it.
+    async fn wait_for_host(&self, name: &str, step: &Step) -> Result<()> {
+        let (port, deadline) = (self.ports.get(INGRESS, "http"), Instant::now() + START_LIMIT);
+        loop {
+            let request =
+                http::loopback().get(format!("http://127.0.0.1:{port}/")).header(HOST, self.ingress_host(name));
+            let answer = match request.timeout(Duration::from_secs(3)).send().await.map(|response| response.status()) {
+                Ok(status) if status != 404 && !status.is_server_error() => return Ok(()),
+                Ok(status) => format!("answers {status}"),
+                Err(_) => "does not answer".to_owned(),
+            };
+            if Instant::now() > deadline {
+                bail!(Problem::failure(format!("the ingress {answer} at http://{}", self.ingress_host(name)))
+                    .hint("its controller needs a NodePort Service on `{{ ingress_node_port }}`, and the class that the stack names"));
+            }
+            step.doing("waiting for the controller");
+            sleep(Duration::from_millis(250)).await;
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Converges someone else's chart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::ResourceExt;
+use kube::api::DeleteParams;
+use kube::runtime::wait::{await_condition, conditions};
+
+use super::helm::{Installation, Record};
+use super::pods::{self, Patience};
+use super::{Host, Kubernetes, chart, docker, job, kind, logs, objects};
+use crate::embedded::MINIMAL_STACK_FILE;
+use crate::error::Problem;
+use crate::events::Step;
+use crate::files;
+use crate::log_excerpt::telling_lines;
+use crate::stack::catalog::{INGRESS, OPERATOR, catalog};
+use crate::stack::release::{Chart, Release};
+use crate::stack::template::{self, Placement};
+use crate::target::{Died, Health, LineSink, Target};
+
+/// Many charts crash a few times while what they need is starting.
+const CRASHES_ALLOWED: i32 = 2;
+/// How long an upgrade has to replace a pod that was already failing.
+const REPLACEMENT_LIMIT: Duration = Duration::from_secs(20);
+
+/// A release with all that it needs on this machine.
+struct Pulled {
+    name: String,
+    namespace: String,
+    chart: PathBuf,
+    values: Vec<String>,
+    revision: String,
+    /// The id that Docker has for each image.
+    images: BTreeMap<String, String>,
+}
+
+impl Pulled {
+    fn installation(&self) -> Installation<'_> {
+        Installation { name: &self.name, namespace: &self.namespace, chart: &self.chart, values: &self.values }
+    }
+}
+
+fn unreachable(release: &Release, what: String) -> Problem {
+    let mirror = "name a mirror or a folder in LAKEHOUSE_CHART_MIRROR and LAKEHOUSE_IMAGE_MIRROR";
+    let problem = Problem::failure(format!("{what} cannot be reached"));
+    match catalog().find(&release.name) {
+        Some(_) => problem.hint(format!(
+            "{mirror}, or add `-f {MINIMAL_STACK_FILE}` for the stack without {OPERATOR} and {INGRESS}, which needs no charts"
+        )),
+        None => problem.hint(format!("check its name and version, or {mirror}")),
+    }
+}
+
+impl Kubernetes<'_> {
+    pub(super) fn skips(&self, release: &Release) -> Option<Health> {
+        let is_unsafe = release.name == INGRESS && matches!(self.host, Host::Existing(_));
+        is_unsafe.then_some(Health::Skipped("it would open the services to all who can reach the cluster"))
+    }
+
+    /// Nothing if there is nothing to install.
+    async fn pulled(&self, release: &Release, step: &Step) -> Result<Option<Pulled>> {
+        let Some(source) = release.chart.as_ref().filter(|_| self.skips(release).is_none()) else { return Ok(None) };
+        let mut pulled = self.render(release, source, step).await?;
+        // The nodes of an existing cluster have their own registries and logins.
+        if let Host::Kind(_) = self.host {
+            let (helm, cache) = (self.helm(step).await?, &self.project.packages.cache);
+            let images = chart::images(&pulled.installation(), &pulled.revision, &helm, cache).await;
+            for image in
+                images.with_context(|| Problem::input(format!("cannot render the chart of {}", release.name)))?
+            {
+                let found = docker::obtain(&image, step).await;
+                let found = found.with_context(|| unreachable(release, format!("an image of {}", release.name)))?;
+                pulled.images.insert(image, docker::image_id(&found).await.context("Docker has lost the image")?);
+            }
+            pulled.revision = files::fingerprint(&(&pulled.revision, &pulled.images));
+        }
+        Ok(Some(pulled))
+    }
+
+    async fn render(&self, release: &Release, source: &Chart, step: &Step) -> Result<Pulled> {
+        let chart = chart::fetch(source, &self.helm(step).await?, self.project, step).await;
+        let chart = chart.with_context(|| unreachable(release, format!("the chart {source}")))?;
+        let (name, namespace) = (release.name.clone(), self.namespace(&release.namespace));
+        let values = self.values(release, self.main_nodes().await?)?;
+        let revision = files::fingerprint(&(chart::digest(&chart)?, &name, &namespace, &values));
+        Ok(Pulled { name, namespace, chart, values, revision, images: BTreeMap::new() })
+    }
+
+    pub(super) fn values(&self, release: &Release, node_selector: serde_json::Value) -> Result<Vec<String>> {
+        let placement = Placement {
+            stack: &self.project.stack.name,
+            namespace: self.namespace(&release.namespace),
+            job_namespace: self.job_namespace(),
+            secret: objects::SECRET,
+            ingress_node_port: kind::node_port(catalog().get(INGRESS).ports["http"]),
+            node_selector,
+        };
+        template::release_values(release, &self.site(), &placement)
+    }
+
+    pub(super) async fn pull_chart(&self, release: &Release, step: &Step) -> Result<()> {
+        self.pulled(release, step).await.map(drop)
+    }
+
+    /// Those in its namespace that are neither a job's nor another release's.
+    async fn release_pods(&self, release: &Release) -> Result<Vec<Arc<Pod>>> {
+        let selector = format!("!spark-role,!{},!lakehouse/worker", job::RUN_LABEL);
+        let mut all = self.cluster().await?.list_pods(&self.namespace(&release.namespace), &selector).await?;
+        all.retain(|pod| {
+            pods::is_staying(pod)
+                && pod.labels().get("app.kubernetes.io/instance").is_none_or(|owner| *owner == release.name)
+        });
+        Ok(all)
+    }
+
+    async fn inspect(&self, release: &Release) -> Result<(Health, Option<String>)> {
+        let Some(cluster) = self.running_cluster().await? else { return Ok((Health::Stopped, None)) };
+        let record = Record::latest(cluster, &self.namespace(&release.namespace), &release.name).await?;
+        let Some(record) = record.filter(|record| record.revision.as_deref() != Some(Record::DOWN)) else {
+            return Ok((Health::Stopped, None));
+        };
+        let mut lasting = self.release_pods(release).await?;
+        lasting.retain(|pod| !["Succeeded", "Failed"].contains(&pods::phase(pod)));
+        let health = match lasting.iter().find_map(|pod| pods::failure(pod)) {
+            Some(reason) => Health::Failed(reason),
+            None if record.status == "failed" => Health::Failed("Helm could not install it".to_owned()),
+            None if record.status == "deployed" && lasting.iter().all(|pod| pods::is_ready(pod)) => Health::Ready,
+            None => Health::Starting("starting".to_owned()),
+        };
+        Ok((health, record.revision))
+    }
+
+    pub(super) async fn release_health(&self, release: &Release) -> Result<Health> {
+        match (self.skips(release), &release.chart) {
+            (Some(skipped), _) => Ok(skipped),
+            (None, None) => Ok(Health::Skipped("something else installs it")),
+            (None, Some(_)) => Ok(self.inspect(release).await?.0),
+        }
+    }
+
+    pub(super) async fn read_release_logs(&self, release: &Release, follow: bool, sink: LineSink<'_>) -> Result<()> {
+        let (cluster, sink) = (self.cluster().await?, std::cell::RefCell::new(sink));
+        let all = self.release_pods(release).await?;
+        let readers = all.iter().map(async |pod| {
+            logs::read(cluster, pod, follow, &mut |line| sink.borrow_mut()(&format!("[{}] {line}", pod.name_any())))
+                .await
+        });
+        futures::future::try_join_all(readers).await.map(drop)
+    }
+
+    pub(super) async fn install_release(&self, release: &Release, step: &Step) -> Result<()> {
+        if let Some(skipped) = self.skips(release) {
+            step.done(&skipped.to_string());
+            return Ok(());
+        }
+        let outcome = match self.pulled(release, step).await? {
+            None => "already installed",
+            Some(pulled) => match self.inspect(release).await? {
+                (Health::Ready, Some(revision)) if revision == pulled.revision => "unchanged",
+                (health, _) => {
+                    if release.name == OPERATOR {
+                        self.require_no_other_operator().await?;
+                    }
+                    self.install(release, &pulled, step).await?;
+                    if health == Health::Stopped { "started" } else { "updated" }
+                }
+            },
+        };
+        if release.name == OPERATOR {
+            self.wait_for_operator(release, step).await?;
+        }
+        step.done(outcome);
+        Ok(())
+    }
+
+    async fn install(&self, release: &Release, pulled: &Pulled, step: &Step) -> Result<()> {
+        let (cluster, helm) = (self.cluster().await?, self.helm(step).await?);
+        self.open_namespace(&pulled.namespace).await?;
+        let earlier = self.release_pods(release).await?;
+        if let Host::Kind(kind) = &self.host {
+            for (image, id) in &pulled.images {
+                // The catalog's charts are held to the control plane.
+                let is_new = kind.load_under_its_name(image, id, catalog().find(&release.name).is_none(), step).await?;
+                let runs_it = |pod: &&Arc<Pod>| {
+                    pod.spec.iter().flat_map(|spec| &spec.containers).any(|own| own.image.as_ref() == Some(image))
+                };
+                for pod in earlier.iter().filter(|_| is_new).filter(runs_it) {
+                    super::api::if_found(
+                        cluster.pods(&pulled.namespace).delete(&pod.name_any(), &DeleteParams::default()).await,
+                    )?;
+                }
+            }
+            kind::wait_for_dns(cluster).await?;
+        }
+        step.doing("starting");
+        self.apply_definitions(chart::definitions(&pulled.chart, &helm).await?, step).await?;
+        let installation = pulled.installation();
+        tokio::select! {
+            result = helm.install(cluster, &installation, &pulled.revision, true) => {
+                result.with_context(|| format!("cannot install {}", release.name))
+            }
+            failure = self.first_failure(release, &earlier) => bail!(failure?),
+        }
+    }
+
+    async fn apply_definitions(&self, definitions: Vec<serde_json::Value>, step: &Step) -> Result<()> {
+        let cluster = self.cluster().await?;
+        let api = cluster.all::<CustomResourceDefinition>();
+        for mut definition in definitions.into_iter().filter(|object| object["kind"] == "CustomResourceDefinition") {
+            let name = definition["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+            if api.get_metadata_opt(&name).await?.is_some_and(|found| !self.may_change(found.labels())) {
+                step.reporter.note(&format!("The cluster already has the CRD {name}, which is left as it is"));
+                continue;
+            }
+            json_patch::merge(&mut definition, &serde_json::json!({ "metadata": { "labels": self.ownership() } }));
+            cluster.apply([definition]).await?;
+            let established = await_condition(api.clone(), &name, conditions::is_crd_established());
+            tokio::time::timeout(Duration::from_secs(60), established)
+                .await
+                .with_context(|| format!("the CRD {name} was never accepted"))??;
+        }
+        Ok(())
+    }
+
+    /// Helm's own wait cannot say why a pod is not ready, and takes minutes to give up.
+    async fn first_failure(&self, release: &Release, earlier: &[Arc<Pod>]) -> Result<Problem> {
+        let earlier: BTreeSet<_> = earlier.iter().map(|pod| pod.uid()).collect();
+        let (cluster, began, mut patience) = (self.cluster().await?, Instant::now(), Patience::default());
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let mut judged = self.release_pods(release).await?;
+            if began.elapsed() < REPLACEMENT_LIMIT || judged.iter().any(|pod| !earlier.contains(&pod.uid())) {
+                judged.retain(|pod| !earlier.contains(&pod.uid()));
+            }
+            for pod in judged {
+                let keeps_crashing = pods::containers(&pod).any(|container| container.restart_count >= CRASHES_ALLOWED);
+                let is_down = pods::containers(&pod)
+                    .any(|container| container.state.as_ref().is_some_and(|state| state.waiting.is_some()));
+                let crash = pods::crash(&pod).filter(|_| keeps_crashing && is_down).map(Died::new);
+                let Some(Died { reason, fix }) = patience.judge(cluster, &pod).await.or(crash) else { continue };
+                let mut log = String::new();
+                // The reason is worth reporting even when there is no log to go with it.
+                let _ = logs::read(cluster, &pod, false, &mut |line| log.extend([line, "\n"])).await;
+                let (name, excerpt) = (&release.name, telling_lines(&self.credentials().await?.mask(&log)));
+                let fix = fix.unwrap_or_else(|| format!("`lakehouse logs {name}` shows the whole log"));
+                return Ok(Problem::failure(format!("{name} failed: {reason}{excerpt}")).hint(fix));
+            }
+        }
+    }
+}
