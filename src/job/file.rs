@@ -98,7 +98,10 @@ impl JobFile {
             self.objects.push(object);
             return Ok(());
         }
-        refuse_template(document)?;
+        // Another operator's manifest is that, whatever else is wrong with it.
+        if header.as_ref().map_or(true, |(header, _)| header.api_version.starts_with(API_GROUP)) {
+            refuse_template(document)?;
+        }
         let (Header { api_version, kind }, mut mistakes) = header?;
         let supported = format!("{API_GROUP}/{API_VERSION}");
         if ![APPLICATION, SCHEDULED].contains(&kind.as_str()) {

@@ -35,7 +35,7 @@ use trials;
 
 fn main() -> ExitCode {
     // Most tests share one stack, which takes too long to start for each. Any of them also runs alone.
-    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    let mut arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
     let on_kubernetes =
         |trials: Vec<Trial>| trials.into_iter().map(|trial| trial.with_ignored_flag(!harness::on_kind())).collect();
     let modules = [
@@ -53,7 +53,10 @@ fn main() -> ExitCode {
         lifecycle::trials(),
         on_kubernetes(existing::trials()),
     ];
-    let trials = modules.into_iter().flatten().collect();
+    // Any of several filters, separated by commas.
+    let filters = arguments.filter.take().unwrap_or_default();
+    let is_chosen = |trial: &Trial| filters.split(',').any(|filter| trial.name().contains(filter));
+    let trials = modules.into_iter().flatten().filter(is_chosen).collect();
     std::sync::LazyLock::force(&harness::host::EARLIER_LISTENERS);
     let conclusion = libtest_mimic::run(&arguments, trials);
     harness::purge_shared_stack();

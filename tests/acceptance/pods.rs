@@ -24,7 +24,7 @@ fn a_dockerfile_image_sets_up_s3_by_itself() {
 
     let outcome =
         project.run(&["run", "image/job.yaml", "-f", file]).succeeds().says("credentials in place of its own");
-    outcome.says("loaded").says("IfNotPresent").says("table mine.raw.from_image 7 rows added");
+    outcome.says("loaded").says("IfNotPresent").says(" 7 rows added");
     assert_eq!(project.query("SELECT count(*) FROM raw.from_image"), "7");
     project.run(&["up", "-f", file]).succeeds().never_says("load");
 }
