@@ -74,6 +74,14 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
+/// Reads a checksum that names a file or folder, and so must be nothing else.
+pub fn checksum<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let mut bytes = [0; 32];
+    hex::decode_to_slice(<String as serde::Deserialize>::deserialize(deserializer)?, &mut bytes)
+        .map_err(|_| serde::de::Error::custom("a SHA-256 checksum is 64 hexadecimal digits"))?;
+    Ok(hex::encode(bytes))
+}
+
 /// A short name for a value, which changes whenever the value does.
 pub fn fingerprint(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).expect("our own types have only string keys");
@@ -117,6 +125,15 @@ pub async fn lock(path: &Path, on_wait: impl FnOnce()) -> Result<File> {
             on_wait();
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+pub fn is_locked(path: &Path) -> Result<bool> {
+    let Some(file) = if_present(fs_err::File::open(path))? else { return Ok(false) };
+    match file.file().try_lock_shared() {
+        Ok(()) => Ok(false),
+        Err(TryLockError::WouldBlock) => Ok(true),
+        Err(TryLockError::Error(error)) => Err(error.into()),
     }
 }
 

@@ -1,11 +1,14 @@
 //! The two HTTP clients: one for the stack's own services, one for the outside world.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder};
+
+/// A download that gets nothing for this long is tried again.
+const STALL_LIMIT: Duration = Duration::from_secs(20);
 
 fn builder() -> ClientBuilder {
     Client::builder()
@@ -19,6 +22,7 @@ pub fn loopback() -> &'static Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
         // Loading the system's certificates is slow, and nothing on loopback uses TLS.
         builder()
+            .no_gzip()
             .no_proxy()
             .tls_certs_only([])
             .redirect(Policy::none())
@@ -30,5 +34,7 @@ pub fn loopback() -> &'static Client {
 
 /// Leaves bodies exactly as they were published, so that checksums hold.
 pub fn internet() -> Result<Client> {
-    Ok(builder().no_gzip().build()?)
+    static CLIENT: OnceLock<Client> = OnceLock::new();
+    let client = CLIENT.get().cloned().map_or_else(|| builder().no_gzip().read_timeout(STALL_LIMIT).build(), Ok)?;
+    Ok(CLIENT.get_or_init(|| client).clone())
 }

@@ -1,16 +1,12 @@
 //! A stack that has been started at least once, and the ways to reach it from this machine.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Result, bail};
 use tokio::sync::OnceCell;
 
 use crate::error::Problem;
 use crate::project::Project;
 use crate::s3::S3;
-use crate::stack::REGION;
-use crate::stack::catalog::{Component, METASTORE, MINIO, TRINO, catalog};
-use crate::stack::service::SecretName;
+use crate::stack::catalog::{Component, MINIO, TRINO};
 use crate::state::{Credentials, State};
 use crate::target::{self, Health, Target};
 use crate::trino::Trino;
@@ -30,7 +26,11 @@ impl<'a> Instance<'a> {
                     .hint("run `lakehouse up`")
             );
         };
-        Ok(Self { project, target: target::open(state.target, project, &state), credentials: OnceCell::new(), state })
+        Ok(Self::new(project, state))
+    }
+
+    pub fn new(project: &'a Project, state: State) -> Self {
+        Self { project, target: target::open(state.target, project, &state), credentials: OnceCell::new(), state }
     }
 
     pub async fn credentials(&self) -> Result<&Credentials> {
@@ -61,30 +61,11 @@ impl<'a> Instance<'a> {
         Ok(S3::new(&self.connect(self.require_running(MINIO).await?, "api").await?, self.credentials().await?))
     }
 
-    pub async fn trino(&self) -> Result<Trino> {
-        Ok(Trino::new(&self.connect(self.require_running(TRINO).await?, "http").await?))
+    pub async fn trino_url(&self) -> Result<String> {
+        self.connect(self.require_running(TRINO).await?, "http").await
     }
 
-    /// What other tools need. With `connect`, the addresses are sure to work from here while the instance lasts.
-    pub async fn variables(&self, connect: bool) -> Result<BTreeMap<&'static str, String>> {
-        let mut variables = BTreeMap::from_iter(self.target.variables());
-        let addresses =
-            [("AWS_ENDPOINT_URL", MINIO, "api"), ("METASTORE_URI", METASTORE, "thrift"), ("TRINO_URL", TRINO, "http")];
-        for (name, component, listener) in
-            addresses.into_iter().filter(|(_, component, _)| self.project.stack.has(component))
-        {
-            let component = catalog().get(component);
-            variables.insert(
-                name,
-                if connect { self.connect(component, listener).await? } else { self.address(component, listener) },
-            );
-        }
-        if self.project.stack.has(MINIO) {
-            let credentials = self.credentials().await?;
-            variables.insert("AWS_REGION", REGION.to_owned());
-            variables.insert("AWS_ACCESS_KEY_ID", credentials.get(SecretName::S3AccessKey).to_owned());
-            variables.insert("AWS_SECRET_ACCESS_KEY", credentials.get(SecretName::S3SecretKey).to_owned());
-        }
-        Ok(variables)
+    pub async fn trino(&self) -> Result<Trino> {
+        Ok(Trino::new(&self.trino_url().await?))
     }
 }

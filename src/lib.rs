@@ -2,11 +2,14 @@
 
 pub mod cli;
 
+mod clients;
 mod converge;
+mod doctor;
 mod embedded;
 mod error;
 mod events;
 mod files;
+mod format;
 mod http;
 mod instance;
 mod interrupt;
@@ -18,6 +21,7 @@ mod project;
 mod quantity;
 mod s3;
 mod seed;
+mod snapshot;
 mod stack;
 mod state;
 mod target;

@@ -1,6 +1,7 @@
 //! A stack file together with the places on this machine where its state and packages are kept.
 
 use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -44,8 +45,20 @@ impl Project {
     pub async fn lock(&self) -> Result<File> {
         let folder = self.state_folder();
         files::create_dir_with_mode(&folder, 0o700)?;
-        let waiting = || self.reporter.note("Waiting for another lakehouse command that is changing this stack");
-        files::lock(&folder.join("lock"), waiting).await
+        let path = folder.join("lock");
+        let waiting = || {
+            let holder = fs_err::read_to_string(&path).unwrap_or_default();
+            self.reporter
+                .note(&format!("Waiting for another lakehouse command that is changing this stack ({holder})"));
+        };
+        let mut lock = files::lock(&path, waiting).await?;
+        // A full disk must not stand in the way of `down`.
+        let _ = lock.set_len(0).and_then(|()| write!(lock, "process {}", std::process::id()));
+        Ok(lock)
+    }
+
+    pub fn is_being_changed(&self) -> Result<bool> {
+        files::is_locked(&self.state_folder().join("lock"))
     }
 
     pub fn announce(&self, state: &State) {

@@ -10,12 +10,14 @@ use aws_sdk_s3::config::timeout::TimeoutConfig;
 use aws_sdk_s3::config::{
     BehaviorVersion, Region, RequestChecksumCalculation, ResponseChecksumValidation, StalledStreamProtectionConfig,
 };
+use aws_sdk_s3::error::ProvideErrorMetadata;
 use aws_sdk_s3::primitives::{ByteStream, Length};
 use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
 use aws_sdk_s3::{Client, Config};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use crate::error::Problem;
 use crate::interrupt;
 use crate::stack::REGION;
 use crate::stack::service::SecretName;
@@ -24,6 +26,7 @@ use crate::state::Credentials;
 const MIN_PART_SIZE: u64 = 16 << 20;
 const MAX_PARTS: u64 = 10_000;
 const PARALLEL_PARTS: usize = 4;
+const PARALLEL_DELETIONS: usize = 16;
 const READ_BUFFER: u64 = 1 << 20;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,6 +44,22 @@ impl Object {
 impl fmt::Display for Object {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "s3://{}/{}", self.bucket, self.key)
+    }
+}
+
+pub struct Stored {
+    pub etag: String,
+    pub size: u64,
+}
+
+/// The server's own words, without the SDK's wrapping.
+fn plainly<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(error: E) -> anyhow::Error {
+    match (error.code(), error.message()) {
+        (Some("XMinioStorageFull"), _) => {
+            Problem::failure("MinIO's disk is full").hint("free some space, and run the command again").into()
+        }
+        (Some(code), Some(message)) => anyhow::anyhow!("{message} ({code})"),
+        _ => error.into(),
     }
 }
 
@@ -92,15 +111,20 @@ impl S3 {
         Ok(())
     }
 
-    /// The ETag of every object under a prefix.
-    pub async fn list(&self, bucket: &str, prefix: &str) -> Result<BTreeMap<Object, String>> {
+    pub async fn list(&self, bucket: &str, prefix: &str) -> Result<BTreeMap<Object, Stored>> {
         let mut pages = self.0.list_objects_v2().bucket(bucket).prefix(prefix).into_paginator().send();
-        let mut etags = BTreeMap::new();
-        while let Some(page) = pages.try_next().await.with_context(|| format!("cannot list s3://{bucket}/{prefix}"))? {
-            let entries = page.contents.into_iter().flatten();
-            etags.extend(entries.filter_map(|entry| Some((Object::new(bucket, entry.key?), entry.e_tag?))));
+        let mut all = BTreeMap::new();
+        while let Some(page) =
+            pages.try_next().await.map_err(plainly).with_context(|| format!("cannot list s3://{bucket}/{prefix}"))?
+        {
+            all.extend(page.contents.into_iter().flatten().filter_map(|entry| {
+                Some((
+                    Object::new(bucket, entry.key?),
+                    Stored { etag: entry.e_tag?, size: entry.size?.try_into().ok()? },
+                ))
+            }));
         }
-        Ok(etags)
+        Ok(all)
     }
 
     pub async fn etag(&self, object: &Object) -> Result<Option<String>> {
@@ -110,23 +134,38 @@ impl S3 {
         }
     }
 
-    pub async fn read(&self, object: &Object) -> Result<Option<Vec<u8>>> {
+    /// The object's ETag and contents.
+    pub async fn open(&self, object: &Object) -> Result<Option<(String, ByteStream)>> {
         match self.0.get_object().bucket(&object.bucket).key(&object.key).send().await {
             Err(error) if error.as_service_error().is_some_and(|error| error.is_no_such_key()) => Ok(None),
-            result => Ok(Some(result.with_context(|| format!("cannot read {object}"))?.body.collect().await?.to_vec())),
+            Err(error) => Err(plainly(error).context(format!("cannot read {object}"))),
+            Ok(reply) => Ok(Some((reply.e_tag.unwrap_or_default(), reply.body))),
         }
+    }
+
+    pub async fn read(&self, object: &Object) -> Result<Option<Vec<u8>>> {
+        let Some((_, body)) = self.open(object).await? else { return Ok(None) };
+        Ok(Some(body.collect().await?.to_vec()))
     }
 
     /// Returns the object's ETag.
     pub async fn write(&self, object: &Object, body: impl Into<ByteStream>) -> Result<String> {
         let request = self.0.put_object().bucket(&object.bucket).key(&object.key).body(body.into());
-        Ok(request.send().await.with_context(|| format!("cannot write {object}"))?.e_tag.unwrap_or_default())
+        Ok(request
+            .send()
+            .await
+            .map_err(plainly)
+            .with_context(|| format!("cannot write {object}"))?
+            .e_tag
+            .unwrap_or_default())
     }
 
-    pub async fn delete(&self, object: &Object) -> Result<()> {
-        let request = self.0.delete_object().bucket(&object.bucket).key(&object.key);
-        request.send().await.with_context(|| format!("cannot delete {object}"))?;
-        Ok(())
+    pub async fn delete_all(&self, objects: impl Iterator<Item = &Object>) -> Result<()> {
+        let delete = async |object: &Object| {
+            let request = self.0.delete_object().bucket(&object.bucket).key(&object.key);
+            request.send().await.map(drop).map_err(plainly).with_context(|| format!("cannot delete {object}"))
+        };
+        stream::iter(objects).map(delete).buffer_unordered(PARALLEL_DELETIONS).try_collect().await
     }
 
     /// Streams the file, so memory does not grow with it. The object appears whole or not at all.
@@ -143,14 +182,14 @@ impl S3 {
 
     async fn upload_in_parts(&self, file: &Path, size: u64, object: &Object, sent: &dyn Fn(u64)) -> Result<String> {
         let Object { bucket, key } = object;
-        let upload = self.0.create_multipart_upload().bucket(bucket).key(key).send().await?;
+        let upload = self.0.create_multipart_upload().bucket(bucket).key(key).send().await.map_err(plainly)?;
         let id = upload.upload_id().context("the server gave no upload id")?;
         let part_size = MIN_PART_SIZE.max(size.div_ceil(MAX_PARTS));
         let send_part = async |index: u64| {
             let (offset, number) = (index * part_size, i32::try_from(index + 1)?);
             let length = part_size.min(size - offset);
             let request = self.0.upload_part().bucket(bucket).key(key).upload_id(id).part_number(number);
-            let part = request.body(slice(file, offset, length).await?).send().await?;
+            let part = request.body(slice(file, offset, length).await?).send().await.map_err(plainly)?;
             sent(length);
             anyhow::Ok(CompletedPart::builder().part_number(number).set_e_tag(part.e_tag).build())
         };
@@ -159,7 +198,7 @@ impl S3 {
                 stream::iter(0..size.div_ceil(part_size)).map(send_part).buffered(PARALLEL_PARTS).try_collect().await?;
             let parts = CompletedMultipartUpload::builder().set_parts(Some(parts)).build();
             let request = self.0.complete_multipart_upload().bucket(bucket).key(key).upload_id(id);
-            Ok(request.multipart_upload(parts).send().await?.e_tag.unwrap_or_default())
+            Ok(request.multipart_upload(parts).send().await.map_err(plainly)?.e_tag.unwrap_or_default())
         };
         // This finds nothing after a success. If it fails, the server drops the parts itself within a day.
         let discard_parts = async {

@@ -1,6 +1,7 @@
 //! Runs the stack file's checks through Trino.
 
 use std::cmp::Ordering;
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use bigdecimal::BigDecimal;
@@ -10,8 +11,9 @@ use serde_json::Number;
 
 use crate::instance::Instance;
 use crate::seed;
-use crate::stack::model::{Check, Expected};
-use crate::trino::{Cell, Rows, Trino};
+use crate::stack::model::{Check, Expected, Scalar};
+use crate::trino::script::without_terminator;
+use crate::trino::{Column, Row, Rows, Trino};
 
 const PARALLEL_CHECKS: usize = 4;
 const ROWS_SHOWN: usize = 5;
@@ -22,47 +24,66 @@ pub struct Verdict {
     pub passed: bool,
     /// The value found, or why the check failed.
     pub detail: String,
+    pub seconds: f64,
 }
 
-/// Every check, or only those that follow `job`. One that cannot run fails.
-pub async fn run(instance: &Instance<'_>, job: Option<&str>) -> Result<Vec<Verdict>> {
-    let checks = instance.project.stack.checks.iter();
-    let checks: Vec<_> = checks.filter(|(_, check)| job.is_none() || check.after.as_deref() == job).collect();
+/// Those that `is_chosen` picks by name and check. One that cannot run fails.
+pub async fn run(instance: &Instance<'_>, is_chosen: impl Fn(&String, &Check) -> bool) -> Result<Vec<Verdict>> {
+    let checks: Vec<_> = instance.project.stack.checks.iter().filter(|(name, check)| is_chosen(name, check)).collect();
     if checks.is_empty() {
         return Ok(Vec::new());
     }
-    let trino = instance.trino().await?;
+    let url = instance.trino_url().await?;
     let verdicts = stream::iter(checks).map(async |(name, check)| {
-        let result = evaluate(check, &trino, instance).await;
+        // A session each, so that no check can change what another sees.
+        let (began, result) = (Instant::now(), evaluate(check, &Trino::new(&url), instance).await);
         Verdict {
             name: name.clone(),
             passed: result.is_ok(),
             detail: result.unwrap_or_else(|error| format!("{error:#}")),
+            seconds: began.elapsed().as_secs_f64(),
         }
     });
-    Ok(verdicts.buffered(PARALLEL_CHECKS).collect().await)
+    let mut verdicts: Vec<_> = verdicts.buffer_unordered(PARALLEL_CHECKS).collect().await;
+    verdicts.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(verdicts)
 }
 
 async fn evaluate(check: &Check, trino: &Trino, instance: &Instance<'_>) -> Result<String> {
+    let expected = match &check.equals {
+        Some(Expected::Query { sql }) => return same_as_query(&check.sql, sql, trino).await,
+        Some(Expected::Rows(rows)) => return same_as_rows(&check.sql, rows, trino).await,
+        Some(Expected::Column(values)) => {
+            return same_as_rows(&check.sql, &values.iter().map(|value| vec![value.clone()]).collect::<Vec<_>>(), trino)
+                .await;
+        }
+        Some(Expected::Value(value)) => Some((value.to_string(), String::new())),
+        Some(Expected::RowsOf { rows_of }) => Some((
+            seed::rows_of(&instance.s3().await?, rows_of).await?.to_string(),
+            format!(", the rows of seed `{rows_of}`"),
+        )),
+        None => None,
+    };
     let result = trino.first_rows(&check.sql, ROWS_SHOWN).await?;
+    ensure!(!result.columns.is_empty(), "a check must be a query");
     if let Some(should_be_empty) = check.empty {
-        return check_emptiness(&result, should_be_empty);
+        return match (result.rows.is_empty(), should_be_empty) {
+            (true, true) => Ok("no rows".to_owned()),
+            (false, false) => Ok("has rows".to_owned()),
+            (true, false) => bail!("expected rows, but got none"),
+            (false, true) => bail!(
+                "expected no rows, but got some, starting with:{}",
+                listed("", &result.columns, texts(&result.rows))
+            ),
+        };
     }
     let actual = single_value(&result)?;
-    match &check.equals {
-        Some(Expected::RowsOf { rows_of }) => {
-            let rows = seed::rows_of(&instance.s3().await?, rows_of).await?;
-            ensure!(
-                compare(&actual, &rows.into())?.is_eq(),
-                "expected {rows}, the rows of seed `{rows_of}`, but got {actual}"
-            );
-        }
-        Some(Expected::Number(number)) => {
-            ensure!(compare(&actual, number)?.is_eq(), "expected {number}, but got {actual}")
-        }
-        Some(Expected::Boolean(truth)) => ensure!(actual == truth.to_string(), "expected {truth}, but got {actual}"),
-        Some(Expected::Text(text)) => ensure!(actual == *text, "expected {text:?}, but got {actual:?}"),
-        None => {}
+    if let Some((expected, origin)) = expected {
+        let column = &result.columns[0];
+        ensure!(
+            comparable(&actual, column) == comparable(&expected, column),
+            "expected {expected}{origin}, but got {actual}"
+        );
     }
     if let Some(min) = &check.min {
         ensure!(compare(&actual, min)?.is_ge(), "expected at least {min}, but got {actual}");
@@ -73,17 +94,70 @@ async fn evaluate(check: &Check, trino: &Trino, instance: &Instance<'_>) -> Resu
     Ok(actual)
 }
 
-fn check_emptiness(result: &Rows, should_be_empty: bool) -> Result<String> {
-    let as_text = |row: &Vec<Cell>| row.iter().map(|cell| cell.0.get()).collect::<Vec<_>>().join(", ");
-    match (result.rows.is_empty(), should_be_empty) {
-        (true, true) => Ok("no rows".to_owned()),
-        (false, false) => Ok("has rows".to_owned()),
-        (true, false) => bail!("expected rows, but got none"),
-        (false, true) => {
-            let rows: String = result.rows.iter().map(|row| format!("\n  {}", as_text(row))).collect();
-            bail!("expected no rows, but got some, starting with:{rows}")
-        }
+/// Nothing for NULL.
+type Texts = Vec<Option<String>>;
+
+fn texts(rows: &[Row]) -> Vec<Texts> {
+    rows.iter().map(|row| row.iter().map(|cell| cell.text().map(String::from)).collect()).collect()
+}
+
+fn listed(label: &str, columns: &[Column], rows: Vec<Texts>) -> String {
+    let row = |row: &Texts| {
+        let cells = columns
+            .iter()
+            .zip(row)
+            .map(|(column, cell)| format!("{} = {}", column.name, cell.as_deref().unwrap_or("NULL")));
+        format!("\n  {label}{}", cells.collect::<Vec<_>>().join(", "))
+    };
+    rows.iter().take(ROWS_SHOWN).map(row).collect()
+}
+
+fn require_no_difference(columns: &[Column], missing: Vec<Texts>, unexpected: Vec<Texts>) -> Result<String> {
+    let differences =
+        listed("expected, but missing: ", columns, missing) + &listed("got, but not expected: ", columns, unexpected);
+    ensure!(differences.is_empty(), "the rows differ{differences}");
+    Ok("the same rows".to_owned())
+}
+
+/// Trino compares them, so that the results can be of any size.
+async fn same_as_query(actual: &str, expected: &str, trino: &Trino) -> Result<String> {
+    let only_in = async |one, other| {
+        let [one, other] = [one, other].map(|sql| format!("SELECT * FROM ({}\n)", without_terminator(sql)));
+        trino.first_rows(&format!("{one} EXCEPT ALL {other} LIMIT {ROWS_SHOWN}"), usize::MAX).await
+    };
+    let (unexpected, missing) = tokio::try_join!(only_in(actual, expected), only_in(expected, actual))?;
+    require_no_difference(&unexpected.columns, texts(&missing.rows), texts(&unexpected.rows))
+}
+
+async fn same_as_rows(sql: &str, expected: &[Vec<Option<Scalar>>], trino: &Trino) -> Result<String> {
+    let limit = expected.len() + ROWS_SHOWN;
+    let Rows { columns, rows } = trino.first_rows(sql, limit).await?;
+    if let Some(row) = expected.iter().find(|row| row.len() != columns.len()) {
+        bail!("expected {} columns, but got {}", row.len(), columns.len());
     }
+    let key = |row: &Texts| {
+        row.iter()
+            .zip(&columns)
+            .map(|(cell, column)| cell.as_ref().map(|text| comparable(text, column)))
+            .collect::<Texts>()
+    };
+    let mut waiting = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for row in
+        expected.iter().map(|row| row.iter().map(|value| value.as_ref().map(Scalar::to_string)).collect::<Texts>())
+    {
+        waiting.entry(key(&row)).or_default().push(row);
+    }
+    let unexpected =
+        texts(&rows).into_iter().filter(|row| waiting.get_mut(&key(row)).and_then(Vec::pop).is_none()).collect();
+    // They may yet come, in the part that was not read.
+    let missing = waiting.into_values().flatten().filter(|_| rows.len() < limit).collect();
+    require_no_difference(&columns, missing, unexpected)
+}
+
+/// The same for every spelling of one number.
+fn comparable(text: &str, column: &Column) -> String {
+    let number = text.parse::<BigDecimal>().ok().filter(|_| column.is_numeric());
+    number.map_or(text.to_owned(), |number| number.normalized().to_scientific_notation())
 }
 
 fn single_value(result: &Rows) -> Result<String> {
@@ -91,7 +165,10 @@ fn single_value(result: &Rows) -> Result<String> {
         ([row], 1) => Ok(row[0].text().context("expected a value, but got NULL")?.into_owned()),
         ([], _) => bail!("expected one value, but got no rows"),
         ([_], columns) => bail!("expected one value, but got {columns} columns"),
-        _ => bail!("expected one value, but got several rows"),
+        _ => bail!(
+            "expected one value, but got several rows, starting with:{}",
+            listed("", &result.columns, texts(&result.rows))
+        ),
     }
 }
 

@@ -1,8 +1,9 @@
+# yaml-language-server: $schema=lakehouse.schema.json
 version: 1
 name: dev
 
 cluster:
-  target: kind # or `local`, which needs no Docker
+  target: kind # or `local`, which needs no Docker, or `existing`
 
 components:
   ingress-nginx: {}

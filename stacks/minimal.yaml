@@ -1,10 +1,11 @@
+# yaml-language-server: $schema=lakehouse.schema.json
 # The default stack without the Spark operator and the ingress. It needs no chart repository, and no image
 # but kind's node and Debian. Jobs run through spark-submit.
 version: 1
 name: dev
 
 cluster:
-  target: kind # or `local`, which needs no Docker
+  target: kind # or `local`, which needs no Docker, or `existing`
 
 components:
   minio: { buckets: [lakehouse] }

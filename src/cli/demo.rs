@@ -39,7 +39,8 @@ impl Demo {
         let root = folder.parent().filter(|_| folder.ends_with("stacks")).unwrap_or(folder);
         let file = JobFile::load(&root.join("jobs/main_iceberg.yaml"))?;
 
-        let instance = converge::up(&project, self.target, false).await?;
+        crate::snapshot::finish_interrupted(&project, true).await?;
+        let (instance, _) = converge::up(&project, self.target, false).await?;
         seed::run(&instance, &[], true).await?;
         for job in job::prepare(&instance, &file, &Overrides::default()).await? {
             job::run(&instance, &job, Following::default()).await?;

@@ -6,6 +6,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::Exited;
 use crate::error::Problem;
 use crate::instance::Instance;
 use crate::project::Project;
@@ -14,21 +15,25 @@ use crate::project::Project;
 #[derive(clap::Args)]
 #[command(after_help = "Example: lakehouse exec -- aws s3 ls s3://lakehouse/")]
 pub struct Exec {
+    /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
-
-/// The program has said what went wrong; only its status is left to pass on.
-#[derive(Debug, thiserror::Error)]
-#[error("the program exited with status {0}")]
-pub struct Exited(pub u8);
 
 impl Exec {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         let mut command = tokio::process::Command::new(&self.command[0]);
         // The user's own token would be sent along with the stack's keys, and refused.
-        command.args(&self.command[1..]).envs(instance.variables(true).await?).env_remove("AWS_SESSION_TOKEN");
+        command
+            .args(&self.command[1..])
+            .envs(crate::clients::variables(&instance, true).await?)
+            .env_remove("AWS_SESSION_TOKEN");
+        let exempt =
+            ["NO_PROXY", "no_proxy"].iter().find_map(|name| std::env::var(name).ok().filter(|hosts| !hosts.is_empty()));
+        let exempt =
+            exempt.map_or("127.0.0.1".to_owned(), |hosts| if hosts == "*" { hosts } else { hosts + ",127.0.0.1" });
+        command.env("NO_PROXY", &exempt).env("no_proxy", exempt);
         // The terminal sends Ctrl-C to the program too, which decides what it means.
         let (_ignored, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let mut child =

@@ -6,7 +6,7 @@ use crate::embedded::{STACKS, STARTER_FILES};
 use crate::error::Problem;
 use crate::events::Reporter;
 use crate::files;
-use crate::stack::to_dns_name;
+use crate::stack::{schema, to_dns_name};
 
 /// Write a starter project: a stack file, its lock, two jobs and sample data
 #[derive(clap::Args)]
@@ -31,9 +31,14 @@ pub fn write_project(folder: &Path, reporter: &Reporter) -> Result<()> {
     let name = stack_name(&folder.file_name().unwrap_or_default().to_string_lossy());
     let name_line = format!("name: {}", serde_saphyr::to_string(&name)?);
     let stacks = STACKS.map(|(file, text)| (file, text.replacen("name: dev\n", &name_line, 1)));
+    let (schema_file, schema) = (format!("stacks/{}", schema::FILE_NAME), schema::text());
     let contents = || {
         let stacks = stacks.iter().map(|(file, text)| (*file, text.as_bytes()));
-        STARTER_FILES.into_iter().chain(stacks).map(|(file, bytes)| (folder.join(file), bytes))
+        STARTER_FILES
+            .into_iter()
+            .chain([(&*schema_file, schema.as_bytes())])
+            .chain(stacks)
+            .map(|(file, bytes)| (folder.join(file), bytes))
     };
 
     let differs =

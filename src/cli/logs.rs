@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -20,7 +21,14 @@ const SECOND: Duration = Duration::from_secs(1);
 #[command(arg(super::stack_file_option().short(None)))]
 pub struct Logs {
     /// A service, a release, a job's id, or its name for its latest run
-    name: String,
+    #[arg(required_unless_present = "all")]
+    name: Option<String>,
+    /// Write every log to a file of its own, as CI keeps them
+    #[arg(long, requires = "out", conflicts_with_all = ["name", "follow"])]
+    all: bool,
+    /// The folder for --all
+    #[arg(long, value_name = "DIR", requires = "all")]
+    out: Option<PathBuf>,
     /// Keep showing the log as it grows
     #[arg(short, long)]
     follow: bool,
@@ -29,6 +37,9 @@ pub struct Logs {
 impl Logs {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
+        if let Some(folder) = &self.out {
+            return self.write_all(&instance, folder).await;
+        }
         let (credentials, (stop, mut stopped)) = (instance.credentials().await?, tokio::sync::mpsc::channel(1));
         let mut show = |line: &str| {
             if let Err(error) = super::print(credentials.mask(line) + "\n") {
@@ -36,24 +47,56 @@ impl Logs {
             }
         };
         tokio::select! {
-            result = self.read(&instance, &mut show) => result,
+            result = self.read(&instance, self.name.as_deref().unwrap_or_default(), &mut show) => result,
             Some(error) = stopped.recv() => Err(error),
         }
     }
 
-    async fn read(&self, instance: &Instance<'_>, sink: LineSink<'_>) -> Result<()> {
+    async fn write_all(&self, instance: &Instance<'_>, folder: &Path) -> Result<()> {
+        let (project, credentials) = (instance.project, instance.credentials().await?);
+        let names = project
+            .stack
+            .services()
+            .map(|service| service.name.clone())
+            .chain(project.stack.releases.iter().map(|release| release.name.clone()));
+        let present = instance
+            .target
+            .jobs()
+            .list()
+            .await?
+            .into_iter()
+            .filter(|job| job.state != JobState::Scheduled)
+            .map(|job| job.id);
+        fs_err::create_dir_all(folder)?;
+        for name in
+            names.chain(present).chain(job::logs::all(project).into_iter().map(|log| log.id)).collect::<BTreeSet<_>>()
+        {
+            let (mut file, mut written) =
+                (BufWriter::new(fs_err::File::create(folder.join(format!("{name}.log")))?), Ok(()));
+            let mut write =
+                |line: &str| writeln!(file, "{}", credentials.mask(line)).unwrap_or_else(|error| written = Err(error));
+            // The others are still worth having.
+            if let Err(error) = self.read(instance, &name, &mut write).await {
+                project.reporter.note(&format!("Cannot read the log of {name}: {error:#}"));
+            }
+            written.and(file.flush())?;
+        }
+        project.reporter.step("logs").done(&format!("wrote {}", folder.display()));
+        Ok(())
+    }
+
+    async fn read(&self, instance: &Instance<'_>, name: &str, sink: LineSink<'_>) -> Result<()> {
         let (stack, target) = (&instance.project.stack, &instance.target);
-        if let Some(service) = stack.services().find(|service| service.name == self.name) {
+        if let Some(service) = stack.services().find(|service| service.name == name) {
             return target.logs(service, self.follow, sink).await;
         }
-        if let Some(release) = stack.releases.iter().find(|release| release.name == self.name) {
+        if let Some(release) = stack.releases.iter().find(|release| release.name == name) {
             return target.release_logs(release, self.follow, sink).await;
         }
         let (all_kept, present) = (job::logs::all(instance.project), target.jobs().list().await?);
-        let kept = all_kept.iter().find(|log| log.id == self.name || log.name == self.name);
-        let runs = present
-            .iter()
-            .filter(|job| job.state != JobState::Scheduled && (job.id == self.name || job.name == self.name));
+        let kept = all_kept.iter().find(|log| log.id == name || log.name == name);
+        let runs =
+            present.iter().filter(|job| job.state != JobState::Scheduled && (job.id == name || job.name == name));
         let is_latest = |job: &&JobStatus| {
             kept.is_none_or(|log| {
                 log.id == job.id
@@ -81,7 +124,7 @@ impl Logs {
                     .chain(all_kept.iter().map(|log| &log.name))
                     .chain(present.iter().map(|job| &job.name))
                     .collect();
-                bail!(Problem::input(format!("no service or job `{}`; {}", self.name, suggest(&self.name, known))))
+                bail!(Problem::input(format!("no service or job `{}`; {}", name, suggest(name, known))))
             }
         }
     }

@@ -1,6 +1,8 @@
 //! Arguments and rendering: one file per command, and the only place that prints.
 
+mod completions;
 mod demo;
+mod doctor;
 mod down;
 mod env;
 mod exec;
@@ -8,12 +10,17 @@ mod init;
 mod jobs;
 mod lock;
 mod logs;
+mod plan;
 mod pull;
+mod render;
 mod rows;
 mod run;
+mod schema;
 mod seed;
+mod snapshot;
 mod sql;
 mod status;
+mod stop;
 mod terminal;
 mod up;
 mod validate;
@@ -64,9 +71,12 @@ enum Command {
     Demo(demo::Demo),
     Init(init::Init),
     Validate(validate::Validate),
+    Doctor(doctor::Doctor),
     Pull(pull::Pull),
     Lock(lock::Lock),
+    Plan(plan::Plan),
     Up(up::Up),
+    Render(render::Render),
     Status(status::Status),
     Logs(logs::Logs),
     Env(env::Env),
@@ -76,7 +86,11 @@ enum Command {
     Jobs(jobs::Jobs),
     Sql(sql::Sql),
     Verify(verify::Verify),
+    Snapshot(snapshot::Snapshot),
+    Stop(stop::Stop),
     Down(down::Down),
+    Completions(completions::Completions),
+    Schema(schema::Schema),
 }
 
 impl Options {
@@ -114,34 +128,48 @@ fn stack_file_option() -> clap::Arg {
 }
 
 async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
+    // For commands that use the data, which must never see half of a restore.
+    let whole = async |may_wait| {
+        let project = options.project()?;
+        crate::snapshot::finish_interrupted(&project, may_wait).await.map(|()| project)
+    };
+    let named_only = || options.open(&options.require_stack_file()?, Stack::load_name_only);
     match command {
         Command::Demo(demo) => demo.run(&options).await,
         Command::Init(init) => init.run(&options.reporter()),
+        Command::Validate(validate) => validate.run(&options.project()?),
+        Command::Doctor(doctor) => doctor.run(&options.project()?).await,
         Command::Pull(pull) => pull.run(&options.project()?).await,
         Command::Lock(lock) => lock.run(&options.project()?).await,
-        Command::Up(up) => up.run(&options.project()?).await,
+        Command::Plan(plan) => plan.run(&options.project()?).await,
+        Command::Up(up) => up.run(&whole(true).await?).await,
+        Command::Render(render) => render.run(&options.project()?).await,
         Command::Status(status) => status.run(&options.project()?).await,
         Command::Logs(logs) => logs.run(&options.project()?).await,
         Command::Env(env) => env.run(&options.project()?).await,
-        Command::Exec(exec) => exec.run(&options.project()?).await,
+        Command::Exec(exec) => exec.run(&whole(false).await?).await,
+        Command::Seed(seed) => seed.run(&whole(true).await?).await,
+        Command::Run(run) => run.run(&whole(true).await?).await,
         Command::Jobs(jobs) => jobs.run(&options.project()?).await,
-        Command::Validate(validate) => validate.run(&options.project()?),
-        Command::Seed(seed) => seed.run(&options.project()?).await,
-        Command::Run(run) => run.run(&options.project()?).await,
-        Command::Sql(sql) => sql.run(&options.project()?).await,
-        Command::Verify(verify) => verify.run(&options.project()?).await,
-        Command::Down(down) => down.run(&options.open(&options.require_stack_file()?, Stack::load_name_only)?).await,
+        Command::Sql(sql) => sql.run(&whole(false).await?).await,
+        Command::Verify(verify) => verify.run(&whole(false).await?).await,
+        Command::Snapshot(snapshot) => snapshot.run(&options.project()?).await,
+        Command::Stop(stop) => stop.run(&named_only()?).await,
+        Command::Down(down) => down.run(&named_only()?).await,
+        Command::Completions(completions) => completions.run(),
+        Command::Schema(schema) => schema.run(),
     }
 }
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
+    // A program and a prompt each decide for themselves what Ctrl-C means.
+    let handles_signals =
+        matches!(&cli.command, Command::Exec(_)) || matches!(&cli.command, Command::Sql(sql) if sql.is_prompt());
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let result = match cli.command {
-            // Signals are its program's to handle.
-            Command::Exec(_) => runtime.block_on(Box::pin(dispatch(cli))),
-            _ => runtime.block_on(interrupt::run_command(Box::pin(dispatch(cli)))),
-        };
+        let command = Box::pin(dispatch(cli));
+        let result =
+            if handles_signals { runtime.block_on(command) } else { runtime.block_on(interrupt::run_command(command)) };
         // After a failure, an unpacking or a hash may still be under way.
         runtime.shutdown_background();
         result
@@ -153,6 +181,11 @@ pub fn main() -> ExitCode {
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
 struct OutputClosed;
+
+/// All has been said, and only the status is left to pass on.
+#[derive(Debug, thiserror::Error)]
+#[error("exit status {0}")]
+struct Exited(u8);
 
 /// Writes data to standard output.
 fn print(data: impl AsRef<[u8]>) -> Result<()> {
@@ -171,12 +204,18 @@ fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<OutputClosed>() {
         return ExitCode::SUCCESS;
     }
-    if let Some(exec::Exited(status)) = error.downcast_ref() {
+    if let Some(Exited(status)) = error.downcast_ref() {
         return ExitCode::from(*status);
     }
     if error.is::<Interrupted>() {
         return ExitCode::from(interrupt::EXIT_STATUS);
     }
+    let _ = writeln!(std::io::stderr(), "{}", explain(error));
+    ExitCode::from(if error.downcast_ref::<Problem>().is_some_and(|problem| problem.is_bad_input) { 2 } else { 1 })
+}
+
+/// The subject, each cause once, and the next step.
+fn explain(error: &anyhow::Error) -> String {
     let mut text = format!("error: {error}");
     for cause in error.chain().skip(1).map(ToString::to_string) {
         // Libraries often repeat their cause in their own message.
@@ -184,10 +223,8 @@ fn report(error: &anyhow::Error) -> ExitCode {
             text += &format!("\n  because: {cause}");
         }
     }
-    let problem = error.downcast_ref::<Problem>();
-    if let Some(hint) = problem.and_then(|problem| problem.hint.as_ref()) {
-        text += &format!("\nhint: {hint}");
-    }
-    let _ = writeln!(std::io::stderr(), "{text}");
-    ExitCode::from(if problem.is_some_and(|problem| problem.is_bad_input) { 2 } else { 1 })
+    let for_a_full_disk =
+        text.contains("No space left on device").then_some("free some space, and run the command again");
+    let hint = error.downcast_ref::<Problem>().and_then(|problem| problem.hint.as_deref()).or(for_a_full_disk);
+    text + &hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default()
 }

@@ -9,13 +9,12 @@ use crate::trino::{Cell, Column, Row};
 
 /// Column widths are worked out for this many rows at a time.
 const ROWS_PER_TABLE: usize = 1000;
-const NUMERIC_TYPES: [&str; 7] = ["tinyint", "smallint", "integer", "bigint", "real", "double", "decimal"];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
     /// For reading; one field to a line where the terminal is too narrow
     Table,
-    /// A header row, then the rows; NULL is an empty field
+    /// A header row, then the rows; NULL is an empty field, and an empty text is ""
     Csv,
     /// An array of objects
     Json,
@@ -52,9 +51,7 @@ impl Printer {
         let rows: Vec<Row> = self.held.drain(..count).collect();
         let text = match self.format {
             Format::Json => self.json(&rows)?.into_bytes(),
-            // A statement such as DROP TABLE has no result.
-            _ if self.columns.is_empty() => Vec::new(),
-            Format::Csv => self.csv(&rows)?,
+            Format::Csv => self.csv(&rows),
             Format::Table if rows.is_empty() => self.table(&[]).into_bytes(),
             Format::Table => rows.chunks(ROWS_PER_TABLE).map(|rows| self.table(rows)).collect::<String>().into_bytes(),
         };
@@ -62,16 +59,26 @@ impl Printer {
         super::print(text)
     }
 
-    fn csv(&self, rows: &[Row]) -> Result<Vec<u8>> {
-        let mut writer = csv::Writer::from_writer(Vec::new());
+    /// No CSV writer can quote an empty text and leave NULL bare, which is what tells them apart.
+    fn csv(&self, rows: &[Row]) -> Vec<u8> {
+        let mut text = String::new();
+        let mut write = |fields: &mut dyn Iterator<Item = Option<Cow<str>>>| {
+            for (index, field) in fields.enumerate() {
+                text.push_str(if index == 0 { "" } else { "," });
+                match field {
+                    Some(field) if field.is_empty() || field.bytes().any(|byte| b",\"\r\n".contains(&byte)) => {
+                        text.extend(["\"", &field.replace('"', "\"\""), "\""])
+                    }
+                    field => text.push_str(&field.unwrap_or_default()),
+                }
+            }
+            text.push('\n');
+        };
         if self.printed == 0 {
-            writer.write_record(self.columns.iter().map(|column| &column.name))?;
+            write(&mut self.columns.iter().map(|column| Some(Cow::from(&column.name))));
         }
-        for row in rows {
-            row.iter().try_for_each(|cell| writer.write_field(cell.text().unwrap_or_default().as_bytes()))?;
-            writer.write_record(None::<&[u8]>)?;
-        }
-        Ok(writer.into_inner()?)
+        rows.iter().for_each(|row| write(&mut row.iter().map(Cell::text)));
+        text.into_bytes()
     }
 
     fn json(&self, rows: &[Row]) -> Result<String> {
@@ -94,7 +101,7 @@ impl Printer {
         table.load_style(presets::ASCII_MARKDOWN).set_header(names());
         table.add_rows(rows.iter().map(|row| row.iter().map(shown)));
         for (layout, column) in table.column_iter_mut().zip(&self.columns) {
-            if NUMERIC_TYPES.iter().any(|name| column.sql_type.starts_with(name)) {
+            if column.is_numeric() {
                 layout.set_cell_alignment(CellAlignment::Right);
             }
         }

@@ -9,6 +9,7 @@ use crate::job::manifest::local_path;
 use crate::job::submission::Overrides;
 use crate::job::{Following, rules};
 use crate::project::Project;
+use crate::stack::catalog::TRINO;
 use crate::stack::variable_fault;
 use crate::{job, verify};
 
@@ -114,6 +115,9 @@ impl Run {
             } else {
                 job::run(&instance, job, following).await?;
                 run_checks(&instance, job.name()).await?;
+                if number == jobs.len() && project.stack.has(TRINO) {
+                    project.reporter.note("Next: `lakehouse sql` queries the tables");
+                }
             }
         }
         Ok(())
@@ -156,7 +160,7 @@ impl Run {
 }
 
 pub async fn run_checks(instance: &Instance<'_>, job: &str) -> Result<()> {
-    let verdicts = verify::run(instance, Some(job)).await?;
+    let verdicts = verify::run(instance, |_, check| check.after.as_deref() == Some(job)).await?;
     for verdict in verdicts.iter().filter(|verdict| verdict.passed) {
         instance.project.reporter.step(format!("check {}", verdict.name)).done(&format!("passed: {}", verdict.detail));
     }

@@ -4,7 +4,7 @@ use crate::instance::Instance;
 use crate::project::Project;
 use crate::seed;
 
-/// Load the stack file's seeds into S3
+/// Load the stack file's seeds into S3, or into tables
 #[derive(clap::Args)]
 #[command(after_help = "Example: lakehouse seed taxi --sample")]
 pub struct Seed {
@@ -20,6 +20,8 @@ impl Seed {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         project.announce(&instance.state);
-        seed::run(&instance, &self.names, self.sample).await
+        seed::run(&instance, &self.names, self.sample).await?;
+        project.reporter.note("Next: `lakehouse run JOB` processes the data, and `lakehouse sql` queries it");
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ use futures::future::try_join_all;
 use serde::Serialize;
 
 use crate::instance::Instance;
+use crate::plan::Found;
 use crate::project::Project;
 use crate::stack::catalog::Component;
 use crate::stack::model::TargetName;
@@ -40,8 +41,9 @@ struct Service<'a> {
 }
 
 impl<'a> Service<'a> {
-    fn new(name: &'a str, health: Health) -> Self {
-        let (health, reason) = match health {
+    fn new(name: &'a str, found: Found) -> Self {
+        let (health, reason) = match found.health {
+            _ if !found.drift.is_empty() => ("drifted", Some(found.drift.join("; "))),
             Health::Stopped => ("stopped", None),
             Health::Starting(_) => ("starting", None),
             Health::Ready => ("ready", None),
@@ -52,9 +54,9 @@ impl<'a> Service<'a> {
     }
 
     fn lines(&self) -> String {
-        let urls = self.addresses.iter().map(|(listener, url)| {
+        let urls = self.addresses.iter().flat_map(|(listener, url)| {
             let label = if self.addresses.len() > 1 { format!("{listener} ") } else { String::new() };
-            format!("{label}{url}  {}", self.ingress.get(listener).map_or("", String::as_str)).trim_end().to_owned()
+            [url].into_iter().chain(self.ingress.get(listener)).map(move |url| format!("{label}{url}"))
         });
         let detail = self.reason.clone().unwrap_or_else(|| urls.collect::<Vec<_>>().join(&format!("\n{:26}", "")));
         format!("{:15} {:9} {detail}", self.name, self.health).trim_end().to_owned() + "\n"
@@ -77,22 +79,27 @@ impl Status {
             return super::print_json(&report);
         }
         let services: String = report.services.iter().chain(&report.releases).map(Service::lines).collect();
-        super::print(format!("Stack {} on {target}\n{services}{}", report.stack, super::jobs::lines(&report.jobs)))
+        super::print(format!("Stack {} on {target}\n{services}{}", report.stack, super::jobs::lines(&report.jobs)))?;
+        if report.services.iter().chain(&report.releases).any(|service| !["ready", "skipped"].contains(&service.health))
+        {
+            project.reporter.note("`lakehouse up` starts or repairs what is not ready");
+        }
+        Ok(())
     }
 }
 
 async fn inspect(instance: Option<&Instance<'_>>, component: &'static Component) -> Result<Service<'static>> {
-    let Some(instance) = instance else { return Ok(Service::new(&component.name, Health::Stopped)) };
+    let Some(instance) = instance else { return Ok(Service::new(&component.name, Found::nothing(Health::Stopped))) };
     let addresses = component.ports.keys().map(|listener| (listener.as_str(), instance.address(component, listener)));
     let ingress = component
         .hosts
         .iter()
         .filter_map(|(listener, host)| Some((listener.as_str(), instance.target.ingress_url(host)?)));
-    let service = Service::new(&component.name, instance.target.observe(component).await?.health);
+    let service = Service::new(&component.name, instance.target.inspect(component).await?);
     Ok(Service { addresses: addresses.collect(), ingress: ingress.collect(), ..service })
 }
 
 async fn inspect_release<'a>(instance: Option<&Instance<'_>>, release: &'a Release) -> Result<Service<'a>> {
-    let Some(instance) = instance else { return Ok(Service::new(&release.name, Health::Stopped)) };
-    Ok(Service::new(&release.name, instance.target.observe_release(release).await?))
+    let Some(instance) = instance else { return Ok(Service::new(&release.name, Found::nothing(Health::Stopped))) };
+    Ok(Service::new(&release.name, instance.target.inspect_release(release).await?))
 }

@@ -1,13 +1,24 @@
-use anyhow::{Result, bail};
+use std::path::PathBuf;
+use std::time::Duration;
 
+use anyhow::{Result, bail};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use crate::error::{Problem, suggest};
 use crate::instance::Instance;
 use crate::project::Project;
 use crate::verify::{self, Verdict};
 
 /// Run the stack file's checks through Trino
 #[derive(clap::Args)]
-#[command(after_help = "Example: lakehouse verify --json")]
+#[command(after_help = "Example: lakehouse verify --junit checks.xml")]
 pub struct Verify {
+    /// The checks to run [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Also write the verdicts to a JUnit XML file
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
     /// Print the verdicts as JSON
     #[arg(long)]
     json: bool,
@@ -15,7 +26,18 @@ pub struct Verify {
 
 impl Verify {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let verdicts = verify::run(&Instance::open(project)?, None).await?;
+        let checks = &project.stack.checks;
+        if let Some(unknown) = self.names.iter().find(|name| !checks.contains_key(*name)) {
+            bail!(Problem::input(format!("no check `{unknown}`; {}", suggest(unknown, checks.keys()))));
+        }
+        // An earlier run's report must not outlive a failure to run at all.
+        self.junit.iter().filter(|path| path.is_file()).try_for_each(fs_err::remove_file)?;
+        let verdicts =
+            verify::run(&Instance::open(project)?, |name, _| self.names.is_empty() || self.names.contains(name))
+                .await?;
+        if let Some(path) = &self.junit {
+            fs_err::write(path, junit(&project.stack.name, &verdicts)?)?;
+        }
         if verdicts.is_empty() {
             project.reporter.note("The stack file has no checks");
         }
@@ -27,6 +49,22 @@ impl Verify {
         // A closed pipe must not turn a failed check into a success.
         require_all_passed(&verdicts).and(printed)
     }
+}
+
+fn junit(stack: &str, verdicts: &[Verdict]) -> Result<String> {
+    let (mut report, mut suite) = (Report::new("lakehouse"), TestSuite::new(stack));
+    for verdict in verdicts {
+        let mut status = if verdict.passed {
+            TestCaseStatus::success()
+        } else {
+            TestCaseStatus::non_success(NonSuccessKind::Failure)
+        };
+        status.set_message(verdict.detail.lines().next().unwrap_or_default()).set_description(&verdict.detail);
+        let mut case = TestCase::new(&verdict.name, status);
+        case.set_classname(stack).set_time(Duration::from_secs_f64(verdict.seconds));
+        suite.add_test_case(case);
+    }
+    Ok(report.add_test_suite(suite).to_string()?)
 }
 
 fn line(verdict: &Verdict) -> String {

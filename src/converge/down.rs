@@ -1,27 +1,38 @@
 //! Removing what runs, and on request what is stored.
 
+use std::fs::File;
+
 use anyhow::Result;
 
+use super::proof;
 use crate::project::Project;
-use crate::{files, target};
+use crate::state::State;
+use crate::target;
+
+/// Nothing if the stack does not exist.
+async fn begin(project: &Project) -> Result<Option<(State, File)>> {
+    let Some(_) = project.state()? else { return Ok(None) };
+    let lock = project.lock().await?;
+    Ok(project.state()?.inspect(|state| project.announce(state)).map(|state| (state, lock)))
+}
+
+/// Keeps whatever makes the next `up` quicker. Returns whether the stack exists.
+pub async fn stop(project: &Project) -> Result<bool> {
+    let Some((state, _changing)) = begin(project).await? else { return Ok(false) };
+    proof::forget(project)?;
+    target::open(state.target, project, &state).stop().await.map(|()| true)
+}
 
 /// Keeps all data. Returns whether the stack exists.
 pub async fn down(project: &Project) -> Result<bool> {
-    let Some(_) = project.state()? else { return Ok(false) };
-    let _changing = project.lock().await?;
-    let Some(state) = project.state()? else { return Ok(false) };
-    project.announce(&state);
-    target::open(state.target, project, &state).take_down().await?;
-    Ok(true)
+    let Some((state, _changing)) = begin(project).await? else { return Ok(false) };
+    proof::forget(project)?;
+    target::open(state.target, project, &state).take_down().await.map(|()| true)
 }
 
 /// Deletes the stack's data on every target that it has used. Returns whether the stack existed.
 pub async fn purge(project: &Project) -> Result<bool> {
-    let Some(_) = project.state()? else { return Ok(false) };
-    let _changing = project.lock().await?;
-    let Some(state) = project.state()? else { return Ok(false) };
-    project.announce(&state);
-
+    let Some((state, _changing)) = begin(project).await? else { return Ok(false) };
     let folder = project.state_folder();
     let targets: Vec<_> = state.used_targets.iter().map(|name| target::open(*name, project, &state)).collect();
     let mut listing = "This deletes for good:".to_owned();
@@ -36,6 +47,6 @@ pub async fn purge(project: &Project) -> Result<bool> {
         target.take_down().await?;
         target.delete_data().await?;
     }
-    files::remove_dir(&folder)?;
+    State::delete_with_folder(&folder)?;
     Ok(true)
 }

@@ -1,6 +1,9 @@
 //! Brings a stack up, takes it down, and fetches what it needs.
 
+mod buckets;
 mod down;
+mod intent;
+mod preview;
 mod proof;
 mod schedule;
 mod service;
@@ -9,132 +12,128 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use futures::future::try_join_all;
 
-pub use self::down::{down, purge};
+pub use self::down::{down, purge, stop};
+pub use self::preview::{intended, preview};
+pub use self::proof::is_converged;
+pub use self::schedule::{Timing, critical_path};
 use crate::events::Step;
 use crate::instance::Instance;
-use crate::plan::{self, Resource};
+use crate::plan::graph::Graph;
+use crate::plan::{self, Action, Change, Resource};
 use crate::project::Project;
 use crate::stack::catalog::catalog;
 use crate::stack::model::TargetName;
-use crate::state::{Credentials, State};
-use crate::{job, target};
+use crate::stack::release::Release;
+use crate::state::State;
+use crate::{doctor, target};
 
-fn step_for(project: &Project, resource: Resource) -> Step {
-    project.reporter.step(match resource {
-        Resource::Tools => "tools".to_owned(),
-        Resource::Platform => "cluster".to_owned(),
-        Resource::Runtime(name) => format!("{name} packages"),
-        Resource::Delivery(name) => format!("{name} image"),
-        Resource::Service(name) | Resource::Release(name) => name.to_owned(),
-        Resource::Chart(name) => format!("{name} chart"),
-        Resource::Image(name) => format!("image {name}"),
-        Resource::Routes => "ingress".to_owned(),
-        Resource::Buckets => "buckets".to_owned(),
-        Resource::Proof => "first query".to_owned(),
-    })
-}
-
-/// Returns where each component's runtime now is.
+/// Returns where each component's runtime now is. One failure does not stop the other downloads.
 pub async fn pull(project: &Project, requested: Option<TargetName>) -> Result<BTreeMap<&str, String>> {
     let name = State::choose_target(project.own_state()?.as_ref(), &project.stack, requested);
     let target = target::open(name, project, &State::new(&project.stack));
     target.preflight().await?;
-    let locations = RefCell::new(BTreeMap::new());
+    let (locations, failures) = (RefCell::new(BTreeMap::new()), RefCell::new(Vec::new()));
     schedule::run(plan::downloads(&project.stack), async |resource| {
-        let step = step_for(project, resource);
-        match resource {
+        let step = project.reporter.step(resource.to_string());
+        let result = match resource {
             Resource::Runtime(name) => {
-                let location = target.pull_runtime(catalog().get(name), &step).await?;
-                locations.borrow_mut().insert(name, location);
-                Ok(())
+                let location = target.pull_runtime(catalog().get(name), &step).await;
+                location.map(|location| drop(locations.borrow_mut().insert(name, location)))
             }
-            Resource::Chart(name) => target.pull_release(project.stack.release(name), &step).await,
+            Resource::Chart(name) => target.pull_release(project.stack.release(name), &step).await.map(drop),
             Resource::Image(name) => target.build_image(name, false, &step).await,
             _ => target.pull_tools(&step).await,
-        }
+        };
+        failures.borrow_mut().extend(result.err().map(|error| (resource, error)));
+        Ok(())
     })
     .await?;
-    Ok(locations.into_inner())
+    let mut failures = failures.into_inner().into_iter();
+    let Some((_, first)) = failures.next() else { return Ok(locations.into_inner()) };
+    failures.for_each(|(resource, error)| project.reporter.note(&format!("Could not get {resource}: {error:#}")));
+    Err(first)
 }
 
-pub async fn up(project: &Project, requested: Option<TargetName>, adopt: bool) -> Result<Instance<'_>> {
+pub async fn up(
+    project: &Project,
+    requested: Option<TargetName>,
+    adopt: bool,
+) -> Result<(Instance<'_>, Vec<Timing<Resource<'_>>>)> {
     let stored = || if adopt { State::read(&project.state_folder()) } else { project.state() };
     let name = State::choose_target(stored()?.as_ref(), &project.stack, requested);
-    target::open(name, project, &State::new(&project.stack)).preflight().await?;
-
+    if !proof::is_converged(project) || stored()?.is_none_or(|state| state.target != name) {
+        doctor::before_up(project, name).await?;
+    }
     let _changing = project.lock().await?;
-    record_intent(project, stored()?, name).await?;
-    let instance = Instance::open(project)?;
-    let target = &instance.target;
-    schedule::run(plan::up(&project.stack), async |resource| {
-        let step = step_for(project, resource);
+    let instance = Instance::new(project, intent::record(project, stored()?, name).await?);
+    let timings = all(&instance).await?;
+    Ok((instance, timings))
+}
+
+/// For a caller that holds the stack's lock.
+pub async fn all<'a>(instance: &Instance<'a>) -> Result<Vec<Timing<Resource<'a>>>> {
+    let project = instance.project;
+    if proof::is_converged(project) {
+        // A failure here is met again below, where it can be explained.
+        let (changes, is_answering) = tokio::join!(preview::changes(instance), proof::glance(instance));
+        if let Some(changes) = changes.ok().filter(|changes| is_answering && !changes.iter().any(Change::is_needed)) {
+            let step = project.reporter.step("releases");
+            try_join_all(project.stack.releases.iter().map(|release| instance.target.prove_release(release, &step)))
+                .await?;
+            changes.iter().for_each(|change| project.reporter.step(&change.name).done(&change.outcome()));
+            return Ok(Vec::new());
+        }
+    }
+    let timings = run(instance, plan::up(&project.stack)).await?;
+    proof::remember(project)?;
+    Ok(timings)
+}
+
+/// Only `goals`, and what they need. For a caller that holds the stack's lock.
+pub async fn only<'a>(instance: &Instance<'a>, goals: impl IntoIterator<Item = Resource<'a>>) -> Result<()> {
+    run(instance, plan::up(&instance.project.stack).leading_to(goals)).await.map(drop)
+}
+
+async fn run<'a>(instance: &Instance<'a>, graph: Graph<Resource<'a>>) -> Result<Vec<Timing<Resource<'a>>>> {
+    let (project, target) = (instance.project, &instance.target);
+    schedule::run(graph, async |resource| {
+        let step = project.reporter.step(resource.to_string());
         match resource {
             Resource::Tools => target.pull_tools(&step).await,
             Resource::Platform => target.provision(&step).await,
+            Resource::Strays => remove_strays(instance).await,
             Resource::Runtime(name) => target.pull_runtime(catalog().get(name), &step).await.map(drop),
             Resource::Delivery(name) => target.deliver(catalog().get(name), &step).await,
-            Resource::Service(name) => service::converge(&instance, catalog().get(name), &step).await,
-            Resource::Buckets => create_buckets(&instance, &step).await,
-            Resource::Proof => proof::run(&instance, &step).await,
-            Resource::Chart(name) => target.pull_release(project.stack.release(name), &step).await,
-            Resource::Release(name) => target.converge_release(project.stack.release(name), &step).await,
+            Resource::Service(name) => service::converge(instance, catalog().get(name), &step).await,
+            Resource::Buckets => buckets::create(instance, &step).await,
+            Resource::Proof => proof::run(instance, &step).await,
+            Resource::Chart(name) => target.pull_release(project.stack.release(name), &step).await.map(drop),
+            Resource::Release(name) => converge_release(instance, project.stack.release(name), &step).await,
             Resource::Image(name) => target.build_image(name, true, &step).await,
             Resource::Routes => target.publish(&step).await,
         }
     })
-    .await?;
-    Ok(instance)
+    .await
 }
 
-/// Stores the state before anything is created, so that `down` can find whatever `up` goes on to make.
-async fn record_intent(project: &Project, stored: Option<State>, target: TargetName) -> Result<()> {
-    let (stack, folder) = (&project.stack, project.state_folder());
-    let mut state = match stored {
-        Some(state) => state,
-        None => {
-            Credentials::create(&folder)?;
-            State::new(stack)
-        }
-    };
-    let previous = state.target;
-    if state.used_targets.contains(&TargetName::Existing) && state.declared.context != stack.cluster.context {
-        let context = state.declared.context.as_deref().unwrap_or_default();
-        project.reporter.note(&format!(
-            "The stack in context {context} stays as it is, with its tables, and is no longer managed from here"
-        ));
-        state.used_targets.remove(&TargetName::Existing);
+async fn converge_release(instance: &Instance<'_>, release: &Release, step: &Step) -> Result<()> {
+    let change = preview::of_release(instance, release, step).await?;
+    if change.is_needed() {
+        instance.target.install_release(release, step).await?;
     }
-    if previous != target && state.used_targets.contains(&previous) {
-        project.reporter.note(&format!(
-            "Leaving {previous}. Its tables stay there, and come back with `lakehouse up --target {previous}`"
-        ));
-        let left = target::open(previous, project, &state);
-        // The two would want the same ports. A shared stack holds none, and others may be using it.
-        // With its engine off, nothing of it runs.
-        if previous != TargetName::Existing && left.preflight().await.is_ok() {
-            left.take_down().await?;
-        }
-    }
-    state.owner.clone_from(&stack.folder);
-    state.target = target;
-    state.declared = stack.cluster.clone();
-    state.used_targets.insert(target);
-    state.ports.pin(stack)?;
-    state.ports.choose_missing(&project.folders)?;
-    project.announce(&state);
-    state.write(&folder)
+    instance.target.prove_release(release, step).await?;
+    step.done(&change.outcome());
+    Ok(())
 }
 
-async fn create_buckets(instance: &Instance<'_>, step: &Step) -> Result<()> {
-    let s3 = instance.s3().await?;
-    let existing = s3.buckets().await?;
-    let mut missing = instance.project.stack.buckets();
-    missing.retain(|bucket| !existing.contains(*bucket));
-    for bucket in &missing {
-        s3.create_bucket(bucket).await?;
+async fn remove_strays(instance: &Instance<'_>) -> Result<()> {
+    for name in instance.target.strays().await? {
+        let step = instance.project.reporter.step(&name);
+        step.doing("removing");
+        instance.target.remove_stray(&name).await?;
+        step.done(&Change::new(name, Action::Delete).outcome());
     }
-    job::open_job_files(&s3).await?;
-    step.done(if missing.is_empty() { "unchanged" } else { "created" });
     Ok(())
 }

@@ -5,38 +5,57 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::select_all;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::service;
 use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
 use crate::instance::Instance;
+use crate::project::Project;
 use crate::stack::catalog::TRINO;
 use crate::trino::{QueryError, Rows, Trino};
 
 const LIMIT: Duration = Duration::from_secs(300);
 
+const GLANCE_LIMIT: Duration = Duration::from_secs(3);
+/// Trino may hold a connection to a metastore that has just been replaced, or the metastore one to Postgres.
+const ATTEMPTS: u32 = 3;
+
 const ROUND_TRIP: [&str; 4] = [
     "CREATE SCHEMA IF NOT EXISTS lakehouse.lakehouse_up_probe",
     "CREATE OR REPLACE TABLE lakehouse.lakehouse_up_probe.probe AS SELECT 1 AS one",
     "SELECT one FROM lakehouse.lakehouse_up_probe.probe",
-    "DROP SCHEMA lakehouse.lakehouse_up_probe CASCADE",
+    "DROP SCHEMA IF EXISTS lakehouse.lakehouse_up_probe CASCADE",
 ];
 /// Enough when nothing has restarted since a round trip, and it changes nothing.
 const GLANCE: [&str; 1] = ["SHOW SCHEMAS FROM lakehouse"];
 
-fn marker(instance: &Instance) -> PathBuf {
-    instance.project.state_folder().join("proven")
+fn marker(project: &Project) -> PathBuf {
+    project.state_folder().join("converged")
 }
 
-/// Called before any service starts.
-pub fn forget(instance: &Instance) -> Result<()> {
-    Ok(files::if_present(fs_err::remove_file(marker(instance))).map(drop)?)
+/// Whether an `up` has finished, and lakehouse has started or stopped no service since.
+pub fn is_converged(project: &Project) -> bool {
+    marker(project).exists()
+}
+
+pub fn remember(project: &Project) -> Result<()> {
+    Ok(fs_err::write(marker(project), "")?)
+}
+
+pub fn forget(project: &Project) -> Result<()> {
+    Ok(files::if_present(fs_err::remove_file(marker(project))).map(drop)?)
+}
+
+/// Whether Trino, if there is one, answers right now.
+pub async fn glance(instance: &Instance<'_>) -> bool {
+    let query = async { instance.trino().await?.first_rows(GLANCE[0], usize::MAX).await };
+    !instance.project.stack.has(TRINO) || matches!(timeout(GLANCE_LIMIT, query).await, Ok(Ok(_)))
 }
 
 pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
-    let is_proven = marker(instance).exists();
+    let is_proven = is_converged(instance.project);
     if !is_proven {
         step.doing("writing and reading a table through Trino");
     }
@@ -58,7 +77,6 @@ pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
         result = queries => result?,
         (error, ..) = select_all(failures) => return Err(error),
     }
-    files::write_atomically(&marker(instance), "", files::PRIVATE)?;
     step.done("answered");
     Ok(())
 }
@@ -74,14 +92,15 @@ async fn wait_for_workers(trino: &Trino, workers: u32) -> Result<()> {
 }
 
 async fn run_when_started(trino: &Trino, statement: &str) -> Result<Rows> {
-    let deadline = Instant::now() + LIMIT;
+    let (deadline, mut failures) = (Instant::now() + LIMIT, 0);
     loop {
         let error = match trino.first_rows(statement, usize::MAX).await {
             Ok(rows) => return Ok(rows),
             Err(error) => error,
         };
         // No answer at all means that Trino is not up yet, or has died, which the caller will see.
-        if !error.downcast_ref().is_none_or(QueryError::is_too_early) || Instant::now() > deadline {
+        failures += u32::from(!error.downcast_ref().is_none_or(QueryError::is_too_early));
+        if failures == ATTEMPTS || Instant::now() > deadline {
             return Err(error);
         }
         sleep(Duration::from_millis(200)).await;

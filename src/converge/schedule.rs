@@ -1,33 +1,55 @@
 //! Runs a graph, each node as soon as its own needs have finished.
 
 use std::fmt::Debug;
+use std::time::Duration;
 
 use anyhow::Result;
 use futures::stream::{FuturesUnordered, StreamExt};
+use tokio::time::Instant;
 
 use crate::plan::graph::Graph;
 
-/// The first failure ends the run at once, and drops whatever is under way.
-pub async fn run<N: Copy + Ord + Debug>(mut graph: Graph<N>, work: impl AsyncFn(N) -> Result<()>) -> Result<()> {
-    let work = &work;
-    let mut running = FuturesUnordered::new();
+pub struct Timing<N> {
+    pub node: N,
+    /// The need that finished last, and so held it back.
+    pub after: Option<N>,
+    /// From the start of the run.
+    pub began: Duration,
+    pub ended: Duration,
+}
+
+/// The first failure ends the run at once, and drops whatever is under way. Nodes come back as they finished.
+pub async fn run<N: Copy + Ord + Debug>(
+    mut graph: Graph<N>,
+    work: impl AsyncFn(N) -> Result<()>,
+) -> Result<Vec<Timing<N>>> {
+    let (work, origin) = (&work, Instant::now());
+    let (mut running, mut finished) = (FuturesUnordered::new(), Vec::<Timing<N>>::new());
     loop {
-        running.extend(graph.take_ready().into_iter().map(|node| async move { work(node).await.map(|()| node) }));
-        match running.next().await {
-            Some(finished) => graph.finish(&finished?),
-            None => return Ok(()),
-        }
+        let (after, began) = (finished.last().map(|timing| timing.node), origin.elapsed());
+        running.extend(graph.take_ready().into_iter().map(|node| async move {
+            work(node).await.map(|()| Timing { node, after, began, ended: origin.elapsed() })
+        }));
+        let Some(timing) = running.next().await.transpose()? else { return Ok(finished) };
+        graph.finish(&timing.node);
+        finished.push(timing);
     }
+}
+
+/// The chain of nodes that decided how long the run took, last first.
+pub fn critical_path<N: PartialEq>(timings: &[Timing<N>]) -> impl Iterator<Item = &Timing<N>> {
+    std::iter::successors(timings.last(), |later| {
+        timings.iter().find(|timing| Some(&timing.node) == later.after.as_ref())
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use std::cell::RefCell;
-    use std::time::Duration;
 
     use proptest::prelude::*;
     use proptest::sample::Index;
-    use tokio::time::{Instant, sleep};
+    use tokio::time::sleep;
 
     use super::*;
 
@@ -48,7 +70,7 @@ mod tests {
             }
             let started = RefCell::new(vec![u64::MAX; nodes.len()]);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-            runtime.block_on(async {
+            let timings = runtime.block_on(async {
                 let origin = Instant::now();
                 run(graph, async |node| {
                     started.borrow_mut()[node] = origin.elapsed().as_secs();
@@ -58,6 +80,8 @@ mod tests {
                 .await
             })
             .unwrap();
+            let whole = expected.iter().zip(&nodes).map(|(start, (length, _))| start + length).max().unwrap_or(0);
+            prop_assert_eq!(critical_path(&timings).map(|timing| nodes[timing.node].0).sum::<u64>(), whole);
             prop_assert_eq!(started.into_inner(), expected);
         }
     }
@@ -72,6 +96,6 @@ mod tests {
             "endless" => std::future::pending().await,
             other => anyhow::bail!("{other} ran"),
         });
-        assert_eq!(result.await.unwrap_err().to_string(), "broken ran");
+        assert_eq!(result.await.err().unwrap().to_string(), "broken ran");
     }
 }

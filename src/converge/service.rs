@@ -4,48 +4,54 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::TryStreamExt;
+use tokio::time::timeout;
 
 use super::proof;
 use crate::error::Problem;
 use crate::events::Step;
 use crate::instance::Instance;
 use crate::log_excerpt::telling_lines;
+use crate::plan::{self, Action, Description};
 use crate::stack::catalog::Component;
+use crate::stack::service::Service;
 use crate::stack::template;
 use crate::target::Health;
 use crate::{files, target};
 
 const START_LIMIT: Duration = Duration::from_secs(600);
+/// How long a service that was found starting has, before it is started afresh.
+const WAIT_LIMIT: Duration = Duration::from_secs(90);
+
+pub async fn describe(instance: &Instance<'_>, component: &Component, step: &Step) -> Result<(Service, Description)> {
+    let (site, build) = instance.target.locate(component, step).await?;
+    let service = template::service(component, instance.project.stack.require(&component.name)?.1, &site)?;
+    let description =
+        Description { revision: files::fingerprint(&(&service, &build)), settings: serde_json::to_value(&service)? };
+    Ok((service, description))
+}
 
 pub async fn converge(instance: &Instance<'_>, component: &Component, step: &Step) -> Result<()> {
     let target = &instance.target;
-    let (_, settings) = instance.project.stack.require(&component.name)?;
-    let (site, build) = target.locate(component, step).await?;
-    let service = template::service(component, settings, &site)?;
-    let revision = files::fingerprint(&(&service, &build));
-
-    let before = target.observe(component).await?;
-    let is_current = before.revision.as_ref() == Some(&revision);
-    if is_current && before.health == Health::Ready {
-        step.done("unchanged");
+    let (service, wanted) = describe(instance, component, step).await?;
+    let change = plan::decide(&component.name, Some(&wanted), &target.inspect(component).await?);
+    if !change.is_needed() {
+        step.done(&change.outcome());
         return Ok(());
     }
-    proof::forget(instance)?;
+    proof::forget(instance.project)?;
     step.doing("starting");
-    let launch = target::Launch {
-        component,
-        service: &service,
-        revision: &revision,
-        credentials: instance.credentials().await?,
-    };
+    let revision = &wanted.revision;
+    let launch = target::Launch { component, service: &service, revision, credentials: instance.credentials().await? };
     let become_ready = async {
-        // An interrupted `up` may have left it on its way.
-        if !(is_current && matches!(before.health, Health::Starting(_))) {
-            target.start(&launch, step).await?;
+        // An interrupted `up` may have left it on its way. It may also be on its way out, or stuck.
+        let waited = async || timeout(WAIT_LIMIT, wait_until_ready(instance, component, revision, step)).await;
+        if change.action == Action::Await && matches!(waited().await, Ok(Ok(()))) {
+            return Ok(());
         }
-        wait_until_ready(instance, component, &revision, step).await
+        target.start(&launch, step).await?;
+        wait_until_ready(instance, component, revision, step).await
     };
-    match tokio::time::timeout(START_LIMIT, become_ready).await {
+    match timeout(START_LIMIT, become_ready).await {
         Ok(Err(error)) => match error.downcast::<target::Died>() {
             Ok(died) => return Err(explain(instance, component, &died.reason).await),
             Err(other) => return Err(other),
@@ -57,7 +63,7 @@ pub async fn converge(instance: &Instance<'_>, component: &Component, step: &Ste
             return Err(explain(instance, component, &reason).await);
         }
     }
-    step.done(if before.revision.is_some() && !is_current { "updated" } else { "started" });
+    step.done(&change.outcome());
     Ok(())
 }
 

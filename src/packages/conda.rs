@@ -79,11 +79,17 @@ pub async fn download(packages: &[(&String, &Pin)], store: &Store, step: &Step) 
         }
         let staging = tempfile::tempdir_in(&store.0)?;
         let (url, path) = (channel.base_url.url().join(file)?, staging.path().join(file_name(file)));
-        download::with_retries(|| async {
-            download::save(download::send(client.get(url.clone())).await?, &path, step).await
-        })
-        .await
-        .with_context(|| format!("cannot download {file} from conda-forge"))?;
+        let attempt = async || {
+            download::save(
+                download::send(client.get(url.clone())).await?,
+                fs_err::tokio::File::create(&path).await?,
+                step,
+            )
+            .await
+        };
+        download::with_retries(attempt, || 0)
+            .await
+            .with_context(|| format!("cannot download {file} from conda-forge"))?;
         store.add(&path, Some(pin)).await.map(drop)
     };
     let downloads: Vec<_> = packages.iter().map(|(file, pin)| fetch(file, pin)).collect();

@@ -1,6 +1,5 @@
 //! Fetching one file over HTTP.
 
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -10,23 +9,28 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 use crate::error::Problem;
 use crate::events::Step;
 
-const ATTEMPTS: u32 = 3;
+const ATTEMPTS: u32 = 4;
 
-/// Repeats `attempt` after failures that may pass: a dropped connection, or a server that is busy.
-pub async fn with_retries<T, F: Future<Output = Result<T>>>(mut attempt: impl FnMut() -> F) -> Result<T> {
+/// Repeats `attempt` after failures that may pass: a dropped connection, or a server that is busy. A failure
+/// does not count if `progress` has reached a new height.
+pub async fn with_retries<T>(attempt: impl AsyncFn() -> Result<T>, progress: impl Fn() -> u64) -> Result<T> {
     let may_pass = |error: &reqwest::Error| match error.status() {
-        Some(status) => status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
+        // CloudFront answers 403 when it limits a client's rate.
+        Some(status) => {
+            status.is_server_error() || [StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN].contains(&status)
+        }
         None => !error.is_builder() && !error.is_redirect(),
     };
-    for number in 1..ATTEMPTS {
-        match attempt().await {
-            Err(error) if error.downcast_ref().is_some_and(may_pass) => {
-                tokio::time::sleep(Duration::from_millis(300) * number).await;
-            }
-            result => return result,
+    let (mut failures, mut furthest) = (0, progress());
+    loop {
+        let result = attempt().await;
+        failures = if progress() > furthest { 0 } else { failures + 1 };
+        furthest = furthest.max(progress());
+        if failures == ATTEMPTS || !result.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(may_pass)) {
+            return result;
         }
+        tokio::time::sleep(Duration::from_millis(200) * failures * failures).await;
     }
-    attempt().await
 }
 
 /// Errors leave the URL out, as it may carry a token.
@@ -34,13 +38,19 @@ pub async fn send(request: RequestBuilder) -> Result<Response> {
     Ok(request.send().await.and_then(Response::error_for_status).map_err(reqwest::Error::without_url)?)
 }
 
-pub async fn save(mut response: Response, path: &Path, step: &Step) -> Result<()> {
-    let mut file = BufWriter::with_capacity(1 << 20, fs_err::tokio::File::create(path).await?);
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-        file.write_all(&chunk).await?;
-        step.transferred(chunk.len() as u64);
-    }
-    Ok(file.flush().await?)
+/// Whatever arrived before a failure is in the file.
+pub async fn save(mut response: Response, file: fs_err::tokio::File, step: &Step) -> Result<()> {
+    let mut file = BufWriter::with_capacity(1 << 20, file);
+    let receive = async {
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+            file.write_all(&chunk).await?;
+            step.transferred(chunk.len() as u64);
+        }
+        Ok(())
+    };
+    let result = receive.await;
+    file.flush().await?;
+    result
 }
 
 pub fn require_checksum(name: &str, actual: &str, expected: &str) -> Result<()> {

@@ -3,32 +3,24 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::maven::Artifact;
 use super::pypi::Wheels;
 use super::{Platform, Runtime};
 use crate::embedded::DEFAULT_LOCK;
-use crate::error::Problem;
+use crate::format::Versioned;
 use crate::{files, yaml};
 
-const FORMAT: u32 = 1;
+const FORMAT: u64 = 1;
 const HEADER: &str = "# Written by lakehouse; commit it. `lakehouse lock` refreshes it.\n";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Pin {
-    #[serde(deserialize_with = "checksum")]
+    #[serde(deserialize_with = "files::checksum")]
     pub sha256: String,
     pub size: u64,
-}
-
-/// The checksum names a folder in the cache, so it must be nothing else.
-fn checksum<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let mut bytes = [0; 32];
-    hex::decode_to_slice(String::deserialize(deserializer)?, &mut bytes)
-        .map_err(|_| serde::de::Error::custom("a SHA-256 checksum is 64 hexadecimal digits"))?;
-    Ok(hex::encode(bytes))
 }
 
 /// By `subdir/file` for conda, and by coordinates for Maven.
@@ -54,7 +46,7 @@ pub struct Solution {
 #[derive(Serialize, Deserialize)]
 #[serde(default)]
 pub struct Lock {
-    version: u32,
+    version: u64,
     /// By name, then platform.
     runtimes: BTreeMap<String, BTreeMap<String, Solution>>,
     #[serde(serialize_with = "one_per_line")]
@@ -70,14 +62,13 @@ impl Default for Lock {
 impl Lock {
     /// A stack with no lock of its own gets the one that this release was tested with.
     pub fn read(path: &Path) -> Result<Self> {
-        let (lock, _): (Self, _) = if path.exists() { yaml::read(path)? } else { yaml::parse(DEFAULT_LOCK, path)? };
-        if lock.version > FORMAT {
-            bail!(
-                Problem::input(format!("{} was written by a newer lakehouse", path.display()))
-                    .hint("upgrade lakehouse")
-            );
+        let text = if path.exists() { yaml::read_text(path)? } else { DEFAULT_LOCK.to_owned() };
+        let lock = yaml::parse::<Self>(&text, path);
+        // Parsing twice is left to the rare case.
+        if !lock.as_ref().is_ok_and(|(lock, _)| lock.version <= FORMAT) {
+            yaml::parse::<Versioned>(&text, path)?.0.require_at_most(FORMAT, path.display())?;
         }
-        Ok(lock)
+        Ok(lock?.0)
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {

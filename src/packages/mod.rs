@@ -33,6 +33,8 @@ use crate::files;
 const EXTRA_JARS: &str = "share/extra-jars";
 const SITE_PACKAGES: &str = "lib/python3.11/site-packages";
 
+const COMPLETE: &str = ".complete";
+
 /// The exact files of a recipe on one platform.
 #[derive(Serialize)]
 pub struct Runtime {
@@ -242,16 +244,24 @@ impl Packages {
 
     /// Returns the folder that the tool is installed in.
     pub async fn install_tool(&self, name: &str, step: &Step) -> Result<PathBuf> {
-        let runtime = self.resolve(&Recipe::of_tool(name), host_platform()?, step).await?;
+        self.install_here(&Recipe::of_tool(name), step).await
+    }
+
+    pub async fn install_here(&self, recipe: &Recipe, step: &Step) -> Result<PathBuf> {
+        let runtime = self.resolve(recipe, host_platform()?, step).await?;
         let prefix = self.cache.join("runtimes").join(runtime.id());
         self.install(&runtime, &prefix, step).await?;
         Ok(prefix)
     }
 
+    pub fn is_installed(prefix: &Path) -> bool {
+        prefix.join(COMPLETE).exists()
+    }
+
     /// Installs for this machine. Returns whether there was anything to do.
     pub async fn install(&self, runtime: &Runtime, prefix: &Path, step: &Step) -> Result<bool> {
         // Packages embed their prefix, so it cannot be built elsewhere and renamed; a marker goes in last.
-        let marker = prefix.join(".complete");
+        let marker = prefix.join(COMPLETE);
         if marker.exists() {
             return Ok(false);
         }

@@ -22,6 +22,21 @@ impl<N: Ord + Debug> Graph<N> {
         self.waiting.push((node, needs));
     }
 
+    /// Only the goals, and all that they need.
+    pub fn leading_to(mut self, goals: impl IntoIterator<Item = N>) -> Self
+    where
+        N: Copy,
+    {
+        let mut kept = BTreeSet::from_iter(goals);
+        for (node, needs) in self.waiting.iter().rev() {
+            if kept.contains(node) {
+                kept.extend(needs);
+            }
+        }
+        self.waiting.retain(|(node, _)| kept.contains(node));
+        self
+    }
+
     /// Removes and returns the nodes whose needs have all finished.
     pub fn take_ready(&mut self) -> Vec<N> {
         self.waiting.extract_if(.., |(_, needs)| needs.is_empty()).map(|(node, _)| node).collect()

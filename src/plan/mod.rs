@@ -1,7 +1,12 @@
-//! What a stack needs, and in what order. No I/O.
+//! What a stack needs, in what order, and what must change to get there. No I/O.
 
+mod change;
+mod diff;
 pub mod graph;
+#[cfg(test)]
+mod properties;
 
+pub use self::change::{Action, Change, Description, Found, HAS_LEFT, Health, decide};
 use self::graph::Graph;
 use crate::stack::Stack;
 use crate::stack::catalog::{MINIO, SPARK, TRINO, catalog};
@@ -12,6 +17,8 @@ pub enum Resource<'a> {
     Tools,
     /// What services run on, such as a cluster.
     Platform,
+    /// What still runs, though it has left the stack file.
+    Strays,
     /// A component's packages, downloaded and installed or built into an image.
     Runtime(&'a str),
     /// That runtime, present on the platform.
@@ -27,6 +34,24 @@ pub enum Resource<'a> {
     Image(&'a str),
     /// The services, behind the ingress.
     Routes,
+}
+
+impl std::fmt::Display for Resource<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(&match self {
+            Self::Tools => "tools".to_owned(),
+            Self::Platform => "cluster".to_owned(),
+            Self::Strays => "removals".to_owned(),
+            Self::Runtime(name) => format!("{name} packages"),
+            Self::Delivery(name) => format!("{name} image"),
+            Self::Service(name) | Self::Release(name) => (*name).to_owned(),
+            Self::Chart(name) => format!("{name} chart"),
+            Self::Image(name) => format!("image {name}"),
+            Self::Routes => "ingress".to_owned(),
+            Self::Buckets => "buckets".to_owned(),
+            Self::Proof => "first query".to_owned(),
+        })
+    }
 }
 
 fn sources(stack: &Stack) -> Graph<Resource<'_>> {
@@ -60,6 +85,7 @@ pub fn up(stack: &Stack) -> Graph<Resource<'_>> {
     // Nothing is created until every chart, and every image of one, has been reached.
     let charts = stack.releases.iter().map(|release| Resource::Chart(&release.name));
     graph.add(Resource::Platform, charts.chain([Resource::Tools]));
+    graph.add(Resource::Strays, [Resource::Platform]);
     for component in stack.runtimes() {
         let name = component.name.as_str();
         graph.add(Resource::Delivery(name), [Resource::Platform, Resource::Runtime(name)]);
@@ -80,9 +106,10 @@ pub fn up(stack: &Stack) -> Graph<Resource<'_>> {
     stack.images.keys().for_each(|name| graph.add(Resource::Image(name), [Resource::Delivery(SPARK)]));
     for release in &stack.releases {
         let needs = release.needs.iter().map(|need| readiness(need));
-        graph.add(Resource::Release(&release.name), needs.chain([Resource::Platform]));
+        // A stray may hold a port or a name that the release wants.
+        graph.add(Resource::Release(&release.name), needs.chain([Resource::Strays]));
     }
-    graph
-        .add(Resource::Routes, services().chain(stack.releases.iter().map(|release| Resource::Release(&release.name))));
+    let releases = stack.releases.iter().map(|release| Resource::Release(&release.name));
+    graph.add(Resource::Routes, services().chain(releases).chain([Resource::Strays]));
     graph
 }

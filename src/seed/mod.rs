@@ -1,25 +1,24 @@
-//! Loading files into the stack's buckets, and remembering which objects came from which seed.
+//! Loading files into the stack's buckets and tables, and remembering what came from which seed.
 
+mod footer;
+mod inspect;
+mod objects;
 mod record;
 mod remote;
 mod source;
-
-use std::collections::BTreeMap;
+mod table;
 
 use anyhow::{Result, bail};
-use futures::{StreamExt, TryStreamExt, stream};
+use indicatif::HumanCount;
 
-pub use self::record::rows_of;
-use self::record::{Entry, Record};
-use self::source::SourceFile;
+use self::record::Record;
+pub use self::record::{RECORDS, rows_of};
+use self::source::Source;
 use crate::error::{Problem, suggest};
 use crate::events::Step;
 use crate::instance::Instance;
-use crate::s3::{Object, S3};
-use crate::stack::Stack;
-use crate::stack::model::Seed;
-
-const PARALLEL_FILES: usize = 16;
+use crate::s3::S3;
+use crate::stack::seed::Seed;
 
 /// The seeds named, or all of them.
 pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool) -> Result<()> {
@@ -36,96 +35,71 @@ pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool) -> Res
     instance.target.claim().await?;
     let s3 = instance.s3().await?;
     for (name, seed) in seeds.iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
-        let step = project.reporter.step(format!("seed {name}"));
-        // A seed with no sample is taken to be small already.
-        let sample = seed.sample.as_deref().filter(|_| sample);
-        let source = source::gather(name, seed, sample, project, &step).await?;
-        load(&s3, &project.stack, name, source.files, sample.is_some(), &step).await?;
+        let source = Source { name, seed, is_sample: sample && seed.sample.is_some(), project };
+        load(instance, &s3, &source, &project.reporter.step(format!("seed {name}"))).await?;
     }
     Ok(())
 }
 
-async fn load(s3: &S3, stack: &Stack, name: &str, files: Vec<SourceFile>, is_sample: bool, step: &Step) -> Result<()> {
-    let seed = &stack.seeds[name];
-    let destination = |file: &SourceFile| Object::new(&seed.to.bucket, format!("{}{}", seed.to.prefix, file.name));
-    let wanted: BTreeMap<Object, SourceFile> = files.into_iter().map(|file| (destination(&file), file)).collect();
-    let mut record = Record::read(s3, name).await?.unwrap_or_default();
-    if record.objects.keys().any(|object| !wanted.contains_key(object)) {
-        // A file that has moved to another seed is now that seed's to keep.
-        for other in stack.seeds.keys().filter(|other| *other != name) {
-            let theirs = Record::read(s3, other).await?.unwrap_or_default().objects;
-            record.objects.retain(|object, _| wanted.contains_key(object) || !theirs.contains_key(object));
-        }
+async fn load(instance: &Instance<'_>, s3: &S3, source: &Source<'_>, step: &Step) -> Result<()> {
+    let &Source { name, seed, is_sample, .. } = source;
+    let (files, record) = tokio::try_join!(source.gather(step), Record::read(s3, name))?;
+    let (mut record, disagreements) = (record.unwrap_or_default(), footer::disagreements(&files));
+    let mut has_changed = false;
+    if seed.table.is_none() {
+        disagreements.iter().for_each(|sentence| step.reporter.note(&format!("warning: {sentence}")));
+        record.table = None;
+    } else if disagreements.is_empty() {
+        has_changed = table::load(instance, s3, source, &files, &mut record, step).await?;
+    } else {
+        bail!(
+            Problem::input(disagreements.join("\n"))
+                .hint("seed the files with `to:`, and have a job cast each one, as jobs/taxi_year.py does")
+        );
     }
-    let mut stored = s3.list(&seed.to.bucket, &seed.to.prefix).await?;
-    for object in record.objects.keys() {
-        // It is outside the listing if `to:` has changed.
-        if !stored.contains_key(object) {
-            stored.extend(s3.etag(object).await?.map(|etag| (object.clone(), etag)));
-        }
+    has_changed |= objects::mirror(s3, source, &files, &mut record, step).await?;
+
+    let fingerprint = source.fingerprint_of(&files, false);
+    if has_changed || !record.is_complete || record.fingerprint != fingerprint {
+        (record.is_complete, record.is_sample, record.fingerprint) = (true, is_sample, fingerprint);
+        record.write(s3, name).await?;
     }
-
-    let is_current = |object: &Object, file: &SourceFile| {
-        record.objects.get(object).is_some_and(|entry| {
-            entry.sha256 == file.sha256 && entry.etag.is_some() && entry.etag.as_ref() == stored.get(object)
-        })
-    };
-    let uploads: Vec<_> = wanted.iter().filter(|(object, file)| !is_current(object, file)).collect();
-    let stale: Vec<_> = record.objects.keys().filter(|object| !wanted.contains_key(object)).cloned().collect();
-    if uploads.is_empty() && stale.is_empty() && record.is_complete && record.is_sample == is_sample {
-        step.done(&format!("unchanged: {}", summary(&record, seed)));
-        return Ok(());
-    }
-    let touched = uploads.iter().map(|(object, _)| *object).chain(&stale);
-    let overwritten: Vec<_> = touched.filter_map(|object| stored.get_key_value(object)).collect();
-    confirm_losses(name, &record, &overwritten, is_sample, step)?;
-
-    // Recorded first, so that the next run knows as its own whatever an interrupted one uploaded.
-    record.is_complete = false;
-    record.is_sample = is_sample && (record.is_sample || record.objects.is_empty());
-    record.objects.extend(uploads.iter().map(|(object, file)| ((*object).clone(), Entry::pending(file))));
-    record.write(s3, name).await?;
-
-    step.transferring("uploading", Some(uploads.iter().map(|(_, file)| file.size).sum()));
-    let upload = async |&(object, file): &(&Object, &SourceFile)| {
-        let etag = s3.upload(&file.path, object, &|bytes| step.transferred(bytes)).await?;
-        anyhow::Ok((object.clone(), Entry { etag: Some(etag), ..Entry::pending(file) }))
-    };
-    let uploaded: Vec<_> = stream::iter(&uploads).map(upload).buffer_unordered(PARALLEL_FILES).try_collect().await?;
-    record.objects.extend(uploaded);
-    let deletions = stream::iter(stale.iter().filter(|object| stored.contains_key(object)).map(Ok));
-    deletions.try_for_each_concurrent(PARALLEL_FILES, |object| s3.delete(object)).await?;
-    record.objects.retain(|object, _| wanted.contains_key(object));
-    (record.is_complete, record.is_sample) = (true, is_sample);
-    record.write(s3, name).await?;
-    step.done(&summary(&record, seed));
+    step.done(&format!("{}{}", if has_changed { "" } else { "unchanged: " }, summary(&record, files.len(), seed)));
     Ok(())
 }
 
-/// Asks before losing anything that running the seed again could not cheaply bring back.
-fn confirm_losses(
-    name: &str,
-    record: &Record,
-    overwritten: &[(&Object, &String)],
-    is_sample: bool,
-    step: &Step,
-) -> Result<()> {
-    let foreign: Vec<_> = overwritten.iter().filter(|(object, etag)| !record.wrote(object, etag)).collect();
-    if let [(first, _), others @ ..] = &foreign[..] {
-        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-        step.reporter.confirm(&format!("Seed {name} did not write what is now at {first}{more}. Replace it?"))?;
-    }
-    if is_sample && !record.is_sample && overwritten.len() > foreign.len() {
-        step.reporter.confirm(&format!("Replace the real data of seed {name} with its sample?"))?;
-    }
-    Ok(())
+fn confirm_sample(name: &str, step: &Step) -> Result<()> {
+    step.reporter.confirm(&format!("Replace the real data of seed {name} with its sample?"))
 }
 
-fn summary(record: &Record, seed: &Seed) -> String {
-    let files = match record.objects.len() {
-        1 => "1 file".to_owned(),
-        count => format!("{count} files"),
-    };
-    let rows = record.rows().map(|rows| format!(", {} rows", indicatif::HumanCount(rows))).unwrap_or_default();
-    format!("{files}{rows} in {}", seed.to)
+fn summary(record: &Record, files: usize, seed: &Seed) -> String {
+    let rows = record.rows().map(|rows| format!(", {} rows", HumanCount(rows))).unwrap_or_default();
+    let place = seed.to.as_ref().map(ToString::to_string).or(record.table.as_ref().map(|table| table.name.clone()));
+    format!(
+        "{} {}{rows} in {}",
+        HumanCount(files as u64),
+        if files == 1 { "file" } else { "files" },
+        place.unwrap_or_default()
+    )
+}
+
+/// Each seed that `seed` would load, and why. Asks no server but the stack's own.
+pub async fn stale<'a>(instance: &Instance<'a>) -> Result<Vec<(&'a str, &'static str)>> {
+    let (project, mut stale) = (instance.project, Vec::new());
+    let Ok(s3) = instance.s3().await else { return Ok(stale) };
+    for (name, seed) in &project.stack.seeds {
+        let reason = match Record::read(&s3, name).await.ok().flatten() {
+            None => "it has not been loaded",
+            Some(record) if !record.is_complete => "its loading was interrupted",
+            Some(Record { is_sample, fingerprint, .. }) => {
+                match (Source { name, seed, is_sample, project }).fingerprint().await {
+                    Ok(now) if now == fingerprint => continue,
+                    Ok(_) => "its files or settings have changed",
+                    Err(_) => "its files cannot be read",
+                }
+            }
+        };
+        stale.push((name.as_str(), reason));
+    }
+    Ok(stale)
 }

@@ -1,61 +1,142 @@
 //! Turns a seed's `from` or `sample` into checked files on this machine.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use futures::{StreamExt, TryStreamExt, stream};
-use parquet::file::metadata::ParquetMetaDataReader;
 use url::Url;
 use walkdir::WalkDir;
 
-use super::remote;
+use super::inspect::{self, SourceFile};
+use super::remote::Download;
 use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
 use crate::packages::download::require_checksum;
 use crate::project::Project;
-use crate::stack::model::Seed;
+use crate::stack::seed::{Format, Origin, Seed};
 
-const PARALLEL_READS: usize = 8;
-
-pub struct SourceFile {
-    pub path: PathBuf,
-    /// Its path under the destination.
-    pub name: String,
-    pub size: u64,
-    pub sha256: String,
-    pub rows: Option<u64>,
+pub fn format_of(seed: &Seed, name: &str) -> Option<Format> {
+    seed.format.or(match name.rsplit('.').next()?.to_lowercase().as_str() {
+        "parquet" | "parq" => Some(Format::Parquet),
+        "csv" | "tsv" => Some(Format::Csv),
+        "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
+        _ => None,
+    })
 }
 
-pub struct Source {
-    pub files: Vec<SourceFile>,
-    /// Keeps another stack from refreshing a download while this one uploads it.
-    _lock: Option<std::fs::File>,
+pub struct Source<'a> {
+    pub name: &'a str,
+    pub seed: &'a Seed,
+    /// A seed with no sample is taken to be small already, and is never one.
+    pub is_sample: bool,
+    pub project: &'a Project,
 }
 
-/// Every file is checked before any is uploaded, so that a bad source replaces nothing.
-pub async fn gather(name: &str, seed: &Seed, sample: Option<&str>, project: &Project, step: &Step) -> Result<Source> {
-    let source = sample.unwrap_or(&seed.from);
-    let checksum = seed.sha256.as_deref().filter(|_| sample.is_none());
-    let Some(url) = Url::parse(source).ok().filter(|url| ["http", "https"].contains(&url.scheme())) else {
-        let found = find(&project.stack.folder, source)
-            .with_context(|| Problem::input(format!("seed {name} cannot read {source}")))?;
-        return Ok(Source { files: inspect_all(found, checksum, step).await?, _lock: None });
-    };
+fn url_of(origin: &Origin) -> Option<Url> {
+    Url::parse(&origin.from).ok().filter(|url| ["http", "https"].contains(&url.scheme()))
+}
 
-    let download = remote::Download::new(&url, &project.folders.cache)?;
-    let lock = download.refresh(step).await.with_context(|| {
-        let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
-        Problem::failure(format!("seed {name} cannot download {shown}")).hint(match (&seed.sample, sample) {
-            (Some(_), None) => "try again later, or run `lakehouse seed --sample`, which needs no network",
-            _ => "try again later, or name a local file under `sample:` and run `lakehouse seed --sample`",
-        })
-    })?;
-    let result = inspect_all(vec![(download.path(), download.name.clone())], checksum, step).await;
-    if result.is_err() {
-        download.forget()?;
+impl Source<'_> {
+    fn origins(&self) -> Result<Vec<Origin>> {
+        Ok(self.seed.origins(self.is_sample).map_err(Problem::input)?)
     }
-    Ok(Source { files: result?, _lock: Some(lock) })
+
+    /// Every file is checked before any is uploaded, so that a bad source replaces nothing.
+    pub async fn gather(&self, step: &Step) -> Result<Vec<SourceFile>> {
+        let (mut found, mut downloads) = (Vec::new(), Vec::new());
+        let gather = async {
+            for origin in self.origins()? {
+                let own = match url_of(&origin) {
+                    None => self.find(&origin)?,
+                    Some(url) => {
+                        let download = self.download(&url, step).await?;
+                        let own = vec![(download.path(), format!("{}{}", origin.prefix, download.name))];
+                        downloads.push(download);
+                        own
+                    }
+                };
+                match (&origin.sha256, &own[..]) {
+                    (Some(expected), [(path, name)]) => {
+                        require_checksum(&name[origin.prefix.len()..], &files::sha256_of_file(path).await?, expected)?
+                    }
+                    (Some(_), _) => bail!(Problem::input(format!(
+                        "`sha256` is for one file, and {} has {}",
+                        origin.from,
+                        own.len()
+                    ))),
+                    (None, _) => {}
+                }
+                found.extend(own);
+            }
+            step.doing("checking the files");
+            self.inspect(found, "all").await
+        };
+        let result = gather.await;
+        if let Err(error) = &result {
+            // A server that says a bad file is unchanged must not keep it in the cache for ever.
+            let refused = downloads
+                .iter()
+                .filter(|download| !error.is::<reqwest::Error>() && error.to_string().contains(&download.name));
+            refused.into_iter().try_for_each(Download::forget)?;
+        }
+        result
+    }
+
+    /// Changes with the seed's settings and its local files. Asks no server.
+    pub async fn fingerprint(&self) -> Result<String> {
+        let local = self.origins()?.into_iter().filter(|origin| url_of(origin).is_none());
+        let found = local.map(|origin| self.find(&origin)).collect::<Result<Vec<_>>>()?.concat();
+        Ok(self.fingerprint_of(&self.inspect(found, "local").await?, false))
+    }
+
+    pub fn fingerprint_of(&self, files: &[SourceFile], with_downloads: bool) -> String {
+        let counted = files
+            .iter()
+            .filter(|file| with_downloads || !file.path.starts_with(self.project.folders.cache.join("seeds")));
+        files::fingerprint(&(
+            self.seed,
+            self.is_sample,
+            counted.map(|file| (&file.name, &file.facts.hash)).collect::<Vec<_>>(),
+        ))
+    }
+
+    fn find(&self, origin: &Origin) -> Result<Vec<(PathBuf, String)>> {
+        let found = find(&self.project.stack.folder, &origin.from);
+        let found = found.with_context(|| Problem::input(format!("seed {} cannot read {}", self.name, origin.from)))?;
+        Ok(found.into_iter().map(|(path, name)| (path, format!("{}{name}", origin.prefix))).collect())
+    }
+
+    async fn download(&self, url: &Url, step: &Step) -> Result<Download> {
+        let download = Download::new(url, &self.project.folders.cache)?;
+        download.refresh(step).await.with_context(|| {
+            let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
+            Problem::failure(format!("seed {} cannot download {shown}", self.name)).hint(
+                match self.seed.sample.is_some() && !self.is_sample {
+                    true => "try again later, or run `lakehouse seed --sample`, which needs no network",
+                    false => "try again later, or name a local file under `sample:` and run `lakehouse seed --sample`",
+                },
+            )
+        })?;
+        Ok(download)
+    }
+
+    async fn inspect(&self, found: Vec<(PathBuf, String)>, which: &str) -> Result<Vec<SourceFile>> {
+        let mut by_name = BTreeMap::new();
+        for (path, name) in found {
+            if by_name.insert(name.clone(), path).is_some() {
+                bail!(
+                    Problem::input(format!("seed {} has two files named {name}", self.name))
+                        .hint("give each source its own folder in `to`, or its own seed")
+                );
+            }
+        }
+        let found = by_name
+            .into_iter()
+            .map(|(name, path)| (path, name.clone(), format_of(self.seed, &name) == Some(Format::Parquet)));
+        let memo = files::fingerprint(&(&self.project.stack.folder, self.name, self.is_sample, which));
+        inspect::all(found.collect(), &self.project.folders.cache.join("seeds").join(memo + ".json")).await
+    }
 }
 
 /// A file, a folder or a glob, as paths with their names under the destination.
@@ -90,31 +171,4 @@ fn find(folder: &Path, source: &str) -> Result<Vec<(PathBuf, String)>> {
         bail!("there are no files there");
     }
     Ok(found)
-}
-
-async fn inspect_all(found: Vec<(PathBuf, String)>, checksum: Option<&str>, step: &Step) -> Result<Vec<SourceFile>> {
-    step.doing("checking the files");
-    let inspections = stream::iter(found).map(|(path, name)| inspect(path, name));
-    let files: Vec<_> = inspections.buffered(PARALLEL_READS).try_collect().await?;
-    match (checksum, &files[..]) {
-        (Some(expected), [file]) => require_checksum(&file.name, &file.sha256, expected)?,
-        (Some(_), _) => bail!(Problem::input(format!("`sha256` is for one file, and this seed has {}", files.len()))),
-        (None, _) => {}
-    }
-    Ok(files)
-}
-
-async fn inspect(path: PathBuf, name: String) -> Result<SourceFile> {
-    let file = fs_err::File::open(&path)?;
-    let size = file.metadata()?.len();
-    let rows = if name.to_lowercase().ends_with(".parquet") {
-        let footer = ParquetMetaDataReader::new().parse_and_finish(file.file()).with_context(|| {
-            Problem::input(format!("{name} is not a whole Parquet file"))
-                .hint("it may have been cut short, or be an error page saved under that name")
-        })?;
-        Some(u64::try_from(footer.file_metadata().num_rows())?)
-    } else {
-        None
-    };
-    Ok(SourceFile { sha256: files::sha256_of_file(&path).await?, path, name, size, rows })
 }

@@ -9,6 +9,7 @@ use super::release::Chart;
 use crate::packages::PackageList;
 
 pub const MINIO: &str = "minio";
+pub const POSTGRES: &str = "postgres";
 pub const METASTORE: &str = "hive-metastore";
 pub const TRINO: &str = "trino";
 pub const SPARK: &str = "spark";

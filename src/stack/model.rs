@@ -4,33 +4,41 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::seed::Seed;
 use crate::packages::Extra;
 
 pub type Properties = BTreeMap<String, String>;
 pub type Object = serde_json::Map<String, serde_json::Value>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StackFile {
+    /// Of this format: 1.
     pub version: u32,
+    /// Up to 30 lower-case letters, digits and dashes.
     pub name: String,
     #[serde(default)]
     pub cluster: Cluster,
     /// `trino:` with nothing after it means `trino: {}`.
     pub components: BTreeMap<String, Option<Settings>>,
     #[serde(default)]
+    /// Your own, built on the stack's Spark image.
     pub images: BTreeMap<String, UserImage>,
     #[serde(default)]
+    /// Any other Helm charts.
     pub releases: BTreeMap<String, ListedRelease>,
     #[serde(default)]
+    /// Data for `lakehouse seed` to load.
     pub seeds: BTreeMap<String, Seed>,
     #[serde(default)]
+    /// Queries for `lakehouse verify` to run.
     pub checks: BTreeMap<String, Check>,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cluster {
     pub target: TargetName,
@@ -38,12 +46,17 @@ pub struct Cluster {
     pub workers: u32,
     /// Of a controller that one of the `releases` installs.
     pub ingress_class: Option<String>,
+    /// For `existing`: a context of your kubeconfig.
     pub context: Option<String>,
+    /// For `existing`: where images are pushed, as HOST[:PORT][/PATH].
     pub registry: Option<String>,
+    /// For `existing`: the class of the stack's claims.
     pub storage_class: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum TargetName {
     /// A Kubernetes cluster in Docker
@@ -62,29 +75,40 @@ impl fmt::Display for TargetName {
 }
 
 /// Every setting of any component. The catalog says which of them each one takes.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// Created if missing, and never deleted.
     pub buckets: Vec<String>,
+    /// Properties, by catalog.
     pub catalogs: BTreeMap<String, Properties>,
     pub chart: Option<String>,
+    /// Spark properties for every job.
     pub conf: Properties,
+    /// Merged over the service's own configuration.
     pub config: Properties,
+    /// Environment variables.
     pub env: Properties,
     /// Something else installs it.
     pub installed: bool,
+    /// Such as 512Mi or 2Gi.
     pub memory: Option<String>,
+    /// NAME from conda-forge, pypi:NAME, or maven:GROUP:ARTIFACT:VERSION.
+    #[schemars(with = "Vec<String>")]
     pub packages: Vec<Extra>,
+    /// Pins a port on loopback, by listener.
     pub ports: BTreeMap<String, u16>,
     pub repo: Option<String>,
+    /// The size of its claim on an existing cluster.
     pub storage: Option<String>,
+    /// Helm values, merged over the defaults.
     pub values: Object,
     pub version: Option<String>,
     pub workers: u32,
 }
 
 /// Paths start from the stack file.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UserImage {
     pub dockerfile: PathBuf,
@@ -92,7 +116,7 @@ pub struct UserImage {
     pub context: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListedRelease {
     pub chart: String,
@@ -104,50 +128,14 @@ pub struct ListedRelease {
     pub needs: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`values` takes the path of a file, or a map")]
 pub enum Values {
     File(PathBuf),
     Inline(Object),
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Seed {
-    pub from: String,
-    /// The checksum of `from`, when that is one file.
-    pub sha256: Option<String>,
-    pub sample: Option<String>,
-    pub to: Destination,
-}
-
-/// `s3://bucket/folder/`.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Destination {
-    pub bucket: String,
-    /// Empty, or ending in a slash.
-    pub prefix: String,
-}
-
-impl TryFrom<String> for Destination {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let path = text.strip_prefix("s3://").or(text.strip_prefix("s3a://"));
-        let mut parts = path.unwrap_or_default().split('/').filter(|part| !part.is_empty());
-        let bucket = parts.next().ok_or_else(|| format!("`{text}` is not a place in S3; write s3://BUCKET/FOLDER/"))?;
-        Ok(Self { bucket: bucket.to_owned(), prefix: parts.map(|part| format!("{part}/")).collect() })
-    }
-}
-
-impl fmt::Display for Destination {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "s3://{}/{}", self.bucket, self.prefix)
-    }
-}
-
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
     pub sql: String,
@@ -159,15 +147,40 @@ pub struct Check {
     pub after: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     untagged,
     deny_unknown_fields,
-    expecting = "`equals` takes a number, a text, true or false, or `{ rows_of: SEED }`"
+    expecting = "`equals` takes a value, a list of rows, `{ sql: QUERY }` or `{ rows_of: SEED }`"
 )]
 pub enum Expected {
+    Value(Scalar),
+    /// In any order.
+    Rows(Vec<Vec<Option<Scalar>>>),
+    /// The same, for a query of one column.
+    Column(Vec<Option<Scalar>>),
+    RowsOf {
+        rows_of: String,
+    },
+    Query {
+        sql: String,
+    },
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Scalar {
     Number(serde_json::Number),
     Boolean(bool),
     Text(String),
-    RowsOf { rows_of: String },
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(formatter),
+            Self::Boolean(truth) => truth.fmt(formatter),
+            Self::Text(text) => text.fmt(formatter),
+        }
+    }
 }

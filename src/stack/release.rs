@@ -123,3 +123,14 @@ pub fn in_order(listed: &BTreeMap<String, ListedRelease>) -> (Vec<&str>, Vec<&st
         }
     }
 }
+
+/// Some releases that each need the next, ending with the first again.
+pub fn cycle(listed: &BTreeMap<String, ListedRelease>) -> Option<Vec<&str>> {
+    let (blocked, mut walk) = (in_order(listed).1, Vec::new());
+    let mut next = *blocked.first()?;
+    while !walk.contains(&next) {
+        walk.push(next);
+        next = listed[next].needs.iter().find(|need| blocked.contains(&need.as_str()))?;
+    }
+    Some(walk.into_iter().skip_while(|name| *name != next).chain([next]).collect())
+}

@@ -43,6 +43,9 @@ pub struct Service {
     /// By path within the config folder.
     #[serde(default)]
     pub files: BTreeMap<String, ConfigFile>,
+    /// Within the data folder: left by a crash, and naming a process id that may since have been reused.
+    #[serde(default)]
+    pub stale_files: Vec<PathBuf>,
     pub probe: Probe,
 }
 

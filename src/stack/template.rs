@@ -20,8 +20,9 @@ use crate::quantity::kubernetes_mib;
 
 /// The most instructions that one template may run.
 const FUEL: u64 = 1_000_000;
+const OUTPUT_LIMIT: usize = 4 << 20;
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Paths {
     pub runtime: PathBuf,
     pub config: PathBuf,
@@ -99,11 +100,25 @@ pub fn release_values(release: &Release, site: &Site, placement: &Placement) -> 
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     let layers = release.values.iter().map(|layer| match layer {
         Layer::Yaml(text) => Ok(text.clone()),
-        Layer::Template { name, source } => environment
-            .render_named_str(name, source, Serde(&context))
+        Layer::Template { name, source } => render_within_limit(&environment, name, source, &context)
             .with_context(|| Problem::input(format!("cannot render the values of {}", release.name))),
     });
     layers.collect()
+}
+
+fn render_within_limit(
+    environment: &Environment,
+    name: &str,
+    source: &str,
+    context: &serde_json::Value,
+) -> Result<String> {
+    let mut buffer = std::io::Cursor::new(vec![0; OUTPUT_LIMIT].into_boxed_slice());
+    let result =
+        environment.template_from_named_str(name, source)?.render_captured_to(Serde(context), &mut buffer).map(drop);
+    let length = buffer.position() as usize;
+    anyhow::ensure!(length < OUTPUT_LIMIT, "they come to more than the limit of {} MiB", OUTPUT_LIMIT >> 20);
+    result?;
+    Ok(str::from_utf8(&buffer.get_ref()[..length])?.to_owned())
 }
 
 fn warehouse() -> String {

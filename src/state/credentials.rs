@@ -35,6 +35,10 @@ impl Credentials {
         if folder.join(FILE).exists() {
             return Ok(());
         }
+        // Only a stack that has run has any of these.
+        if folder.join(super::DATA_MARKS).exists() {
+            return Self::read(folder).map(drop);
+        }
         files::write_json(&folder.join(FILE), &Self::generate())
     }
 
@@ -45,7 +49,10 @@ impl Credentials {
                 "the stack's data is locked with the credentials in {}, which is gone",
                 path.display()
             ))
-            .hint("restore that file, or delete the stack's data with `lakehouse down --purge`")
+            .hint(format!(
+                "restore that file, or start afresh: `lakehouse down --purge`, and delete {} if it remains",
+                folder.display()
+            ))
         };
         Ok(files::read_json(&path)?.ok_or_else(lost)?)
     }

@@ -27,6 +27,11 @@ impl Folders {
         self.home.join("stacks")
     }
 
+    /// Apart from the stack's own folder, which a purge deletes.
+    pub fn snapshots(&self, stack: &str) -> PathBuf {
+        self.home.join("snapshots").join(stack)
+    }
+
     pub fn stack(&self, name: &str) -> PathBuf {
         self.stacks().join(name)
     }

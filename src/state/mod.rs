@@ -7,21 +7,22 @@ pub mod ports;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub use self::credentials::Credentials;
 pub use self::folders::Folders;
 use self::ports::Ports;
 use crate::error::Problem;
-use crate::files;
 use crate::stack::Stack;
 use crate::stack::model::{Cluster, TargetName};
+use crate::{files, format};
 
 const FORMAT: u64 = 1;
 const FILE: &str = "state.json";
+const DATA_MARKS: &str = "made";
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct State {
     version: u64,
     /// Random, and part of the name or labels of everything that the stack makes in Docker.
@@ -51,15 +52,19 @@ impl State {
     }
 
     pub fn read(folder: &Path) -> Result<Option<Self>> {
-        let path = folder.join(FILE);
-        let Some(json) = files::read_json::<serde_json::Value>(&path)? else { return Ok(None) };
-        if json["version"].as_u64().is_some_and(|version| version > FORMAT) {
-            bail!(
-                Problem::failure(format!("{} was written by a newer lakehouse", path.display()))
-                    .hint("upgrade lakehouse")
-            );
+        format::read(&folder.join(FILE), FORMAT)
+    }
+
+    /// The state goes last, since it is how a second try finds the rest.
+    pub fn delete_with_folder(folder: &Path) -> Result<()> {
+        let others = walkdir::WalkDir::new(folder).min_depth(1).contents_first(true).into_iter();
+        for entry in others
+            .filter_map(Result::ok)
+            .filter(|entry| entry.file_type().is_file() && entry.path() != folder.join(FILE))
+        {
+            files::if_present(fs_err::remove_file(entry.path()))?;
         }
-        serde_json::from_value(json).with_context(|| format!("{} is damaged", path.display()))
+        Ok(files::remove_dir(folder)?)
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
@@ -82,6 +87,27 @@ impl State {
     pub fn choose_target(state: Option<&Self>, stack: &Stack, requested: Option<TargetName>) -> TargetName {
         let remembered = state.filter(|state| state.declared.target == stack.cluster.target).map(|state| state.target);
         requested.or(remembered).unwrap_or(stack.cluster.target)
+    }
+}
+
+/// Says that a place for data was once made, so that a lost one is never quietly replaced by an empty one.
+pub struct DataMark(PathBuf);
+
+impl DataMark {
+    pub fn new(state_folder: &Path, name: &str) -> Self {
+        Self(state_folder.join(DATA_MARKS).join(name))
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.exists()
+    }
+
+    pub fn set(&self) -> Result<()> {
+        if self.is_set() { Ok(()) } else { files::write_atomically(&self.0, "", files::PRIVATE) }
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        Ok(files::if_present(fs_err::remove_file(&self.0)).map(drop)?)
     }
 }
 

@@ -4,7 +4,7 @@ mod jobs;
 mod kubernetes;
 mod local;
 
-use std::fmt;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -13,38 +13,20 @@ use futures::stream::LocalBoxStream;
 
 pub use self::jobs::{JobState, JobStatus, Jobs};
 pub use self::kubernetes::usual_site;
+use crate::doctor::Finding;
+use crate::error::Problem;
 use crate::events::Step;
+pub use crate::plan::Health;
+use crate::plan::{Change, Description, Found};
 use crate::project::Project;
-use crate::stack::catalog::Component;
+use crate::stack::catalog::{Component, catalog};
 use crate::stack::model::TargetName;
 use crate::stack::release::Release;
 use crate::stack::service::Service;
 use crate::stack::template::Site;
 use crate::state::{Credentials, State};
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Health {
-    Stopped,
-    /// With what it is doing.
-    Starting(String),
-    Ready,
-    /// With the reason.
-    Failed(String),
-    /// This target does not run it, for this reason.
-    Skipped(&'static str),
-}
-
-impl fmt::Display for Health {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Stopped => write!(formatter, "stopped"),
-            Self::Starting(activity) => write!(formatter, "{activity}"),
-            Self::Skipped(reason) => write!(formatter, "skipped: {reason}"),
-            Self::Ready => write!(formatter, "ready"),
-            Self::Failed(reason) => write!(formatter, "failed: {reason}"),
-        }
-    }
-}
+const NEEDS_KUBERNETES: Health = Health::Skipped("it needs Kubernetes");
 
 pub struct Observation {
     pub health: Health,
@@ -92,6 +74,12 @@ pub trait Target {
         Ok(())
     }
 
+    /// What only this target needs of the machine, and how much memory it has, in MiB, if that can be known.
+    async fn examine(&self) -> Result<(Vec<Finding>, Option<u64>)>;
+
+    /// What `up` would do to everything that services run on or from.
+    async fn plan_foundations(&self, step: &Step) -> Result<Vec<Change>>;
+
     /// Keeps other machines from changing the stack, until the target is dropped.
     async fn claim(&self) -> Result<()> {
         Ok(())
@@ -129,6 +117,20 @@ pub trait Target {
         self.watch(component).await?.try_next().await?.context("the watch ended")
     }
 
+    /// All that planning needs to know of a service.
+    async fn inspect(&self, component: &Component) -> Result<Found>;
+
+    /// Keeps its data.
+    async fn stop_service(&self, component: &Component) -> Result<bool>;
+
+    /// The services and releases that were started and have since left the stack file.
+    async fn strays(&self) -> Result<Vec<String>>;
+
+    /// Keeps its data.
+    async fn remove_stray(&self, name: &str) -> Result<()> {
+        self.stop_service(catalog().get(name)).await.map(drop)
+    }
+
     /// Returns once the addresses of a service that has just become ready lead to it.
     async fn wait_for_routes(&self, _component: &Component) -> Result<()> {
         Ok(())
@@ -149,19 +151,23 @@ pub trait Target {
         Ok(())
     }
 
-    /// Downloads a release's chart and images.
-    async fn pull_release(&self, _release: &Release, _step: &Step) -> Result<()> {
+    /// Downloads a release's chart and images. Nothing if this target does not install it.
+    async fn pull_release(&self, _release: &Release, _step: &Step) -> Result<Option<Description>> {
+        Ok(None)
+    }
+
+    async fn inspect_release(&self, _release: &Release) -> Result<Found> {
+        Ok(Found::nothing(NEEDS_KUBERNETES))
+    }
+
+    /// Returns once its pods are ready.
+    async fn install_release(&self, _release: &Release, _step: &Step) -> Result<()> {
         Ok(())
     }
 
-    /// Returns once it is ready.
-    async fn converge_release(&self, release: &Release, step: &Step) -> Result<()> {
-        step.done(&self.observe_release(release).await?.to_string());
+    /// Fails unless it does its work, where ready pods do not show that.
+    async fn prove_release(&self, _release: &Release, _step: &Step) -> Result<()> {
         Ok(())
-    }
-
-    async fn observe_release(&self, _release: &Release) -> Result<Health> {
-        Ok(Health::Skipped("it needs Kubernetes"))
     }
 
     async fn release_logs(&self, _release: &Release, _follow: bool, _sink: LineSink<'_>) -> Result<()> {
@@ -170,7 +176,7 @@ pub trait Target {
 
     /// Builds one of the stack file's `images`, and with `deliver` also puts it on what was provisioned.
     async fn build_image(&self, _name: &str, _deliver: bool, step: &Step) -> Result<()> {
-        step.done(&Health::Skipped("it needs Kubernetes").to_string());
+        step.done(&NEEDS_KUBERNETES.to_string());
         Ok(())
     }
 
@@ -185,6 +191,16 @@ pub trait Target {
     }
 
     fn jobs(&self) -> &dyn Jobs;
+
+    /// Writes what plain kind and Helm need to run the stack.
+    async fn render(&self, _folder: &Path, _step: &Step) -> Result<()> {
+        Err(Problem::input("only a stack on Kubernetes can be rendered").hint("add `--target kind`").into())
+    }
+
+    /// Frees CPU and memory, and keeps whatever makes the next start quicker.
+    async fn stop(&self) -> Result<()> {
+        self.take_down().await
+    }
 
     /// Removes everything that runs, dependants first. Keeps the data.
     async fn take_down(&self) -> Result<()>;

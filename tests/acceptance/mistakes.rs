@@ -39,7 +39,10 @@ fn a_stack_file_mistake_names_the_line_and_the_fix() {
             "components: { minio: {} }\nreleases:\n  a: { chart: a, repo: 'http://x' }\n",
             "5: give `a` an exact `version:`",
         ),
-        ("components: { minio: {} }\nreleases:\n  a: { chart: ., needs: [a] }\n", "5: the needs of a go in a circle"),
+        (
+            "components: { minio: {} }\nreleases:\n  a: { chart: ., needs: [a] }\n",
+            "5: these need each other, so none can start: a → a",
+        ),
     ];
     for (body, message) in cases {
         let file = project.variant(body);

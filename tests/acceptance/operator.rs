@@ -25,7 +25,7 @@ fn with_definitions() -> (Arc<Project>, &'static str) {
         let schema = json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
         let version = json!({ "name": "v1beta2", "served": true, "storage": true, "schema": schema });
         let spec = json!({ "group": GROUP, "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": [version] });
-        let metadata = json!({ "name": format!("{plural}.{GROUP}") });
+        let metadata = json!({ "name": format!("{plural}.{GROUP}"), "annotations": { "api-approved.kubernetes.io": "unapproved" } });
         host::apply(
             &project,
             &json!({ "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": metadata, "spec": spec }),

@@ -64,7 +64,8 @@ fn a_jar_runs_on_two_executors() {
     let project = shared_stack();
     build_jar(&project);
     let both_first = "--conf=spark.scheduler.minRegisteredResourcesRatio=1";
-    let flags = ["run", "java/hosts.jar", "--class=Hosts", "--executors=2", "--executor-memory=512m", both_first, "--", "ran"];
+    let flags =
+        ["run", "java/hosts.jar", "--class=Hosts", "--executors=2", "--executor-memory=512m", both_first, "--", "ran"];
     let outcome = project.run(&flags).succeeds().prints(if on_kind() { "ran on 2 hosts" } else { "ran on 1 hosts" });
     assert_eq!(outcome.stderr.contains("running, 2 executors"), on_kind());
 }

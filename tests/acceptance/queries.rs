@@ -61,7 +61,7 @@ fn a_bad_query_exits_1_with_trinos_reason() {
     shared_stack()
         .run(&["sql", "SELECT * FROM absent.nothing"])
         .exits(1)
-        .says("line 1:15: Schema 'absent' does not exist");
+        .says("line 1:15: Schema 'absent' does not exist\n  SELECT * FROM absent.nothing\n                ^");
 }
 
 fn checks_compare_values_bounds_and_emptiness() {

@@ -4,6 +4,9 @@ metadata:
   name: {{ .Release.Name }}
 spec:
   type: {{ .Values.type }}
+{{- with .Values.address }}
+  clusterIP: {{ . }}
+{{- end }}
   # With one pod there is nowhere else to send traffic, and its route can be made while it starts.
   publishNotReadyAddresses: true
   selector:

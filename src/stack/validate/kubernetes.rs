@@ -21,9 +21,11 @@ pub fn check(file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
     for (name, release) in &file.releases {
         check_release(name, release, file, folder, mistakes);
     }
-    if let blocked @ [first, ..] = &release::in_order(&file.releases).1[..] {
-        let message = format!("the needs of {} go in a circle, so none can start", blocked.join(", "));
-        mistakes.add(&["releases", first, "needs"], message);
+    if let Some(cycle) = release::cycle(&file.releases) {
+        mistakes.add(
+            &["releases", cycle[0], "needs"],
+            format!("these need each other, so none can start: {}", cycle.join(" → ")),
+        );
     }
 }
 

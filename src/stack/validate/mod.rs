@@ -2,13 +2,14 @@
 
 mod components;
 mod kubernetes;
+mod seeds;
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
+pub use self::seeds::partition_field;
 use super::WAREHOUSE_BUCKET;
 use super::catalog::{MINIO, SPARK, TRINO};
-use super::model::{Check, Expected, Seed, StackFile};
+use super::model::{Check, Expected, StackFile};
 use crate::error::suggest;
 use crate::yaml::Mistakes;
 
@@ -31,6 +32,7 @@ pub fn check(file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
     let sections = [
         ("images", !file.images.is_empty(), SPARK),
         ("seeds", !file.seeds.is_empty(), MINIO),
+        ("seeds", file.seeds.values().any(|seed| seed.table.is_some()), TRINO),
         ("checks", !file.checks.is_empty(), TRINO),
     ];
     for (section, is_used, needed) in sections {
@@ -41,7 +43,7 @@ pub fn check(file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
     let listed = file.components.get(MINIO).into_iter().flatten().flat_map(|minio| &minio.buckets);
     let buckets = listed.map(String::as_str).chain([WAREHOUSE_BUCKET]).collect();
     for (name, seed) in &file.seeds {
-        check_seed(name, seed, &buckets, mistakes);
+        seeds::check(name, seed, &buckets, mistakes);
     }
     for (name, check) in &file.checks {
         check_check(name, check, file, mistakes);
@@ -83,23 +85,14 @@ pub fn property_fault(name: &str) -> Option<String> {
     (name.is_empty() || name.contains('=')).then(|| format!("`{name}` cannot name a property; write `NAME: VALUE`"))
 }
 
-fn check_seed(name: &str, seed: &Seed, buckets: &BTreeSet<&str>, mistakes: &mut Mistakes) {
-    let bucket = &seed.to.bucket;
-    if !buckets.contains(bucket.as_str()) {
-        mistakes.add(&["seeds", name, "to"], format!("no bucket `{bucket}`; add it to `components.minio.buckets`"));
-    }
-    if seed.to.prefix.split('/').any(|part| part == "." || part == "..") {
-        mistakes.add(&["seeds", name, "to"], "S3 has no `.` or `..` folders; write the path in full");
-    }
-    if seed.sha256.as_ref().is_some_and(|sum| hex::decode(sum).map_or(true, |bytes| bytes.len() != 32)) {
-        mistakes.add(&["seeds", name, "sha256"], "a SHA-256 checksum is 64 hexadecimal digits");
-    }
-}
-
 fn check_check(name: &str, check: &Check, file: &StackFile, mistakes: &mut Mistakes) {
     let compares = check.equals.is_some() || check.min.is_some() || check.max.is_some();
     if compares == check.empty.is_some() {
         mistakes.add(&["checks", name], format!("check `{name}` needs `equals`, `min` or `max`, or else `empty`"));
+    }
+    let has_rows = matches!(check.equals, Some(Expected::Rows(_) | Expected::Column(_) | Expected::Query { .. }));
+    if has_rows && (check.min.is_some() || check.max.is_some()) {
+        mistakes.add(&["checks", name], "`min` and `max` are for one value, not rows; make them a check of their own");
     }
     if let Some(Expected::RowsOf { rows_of }) = &check.equals
         && !file.seeds.contains_key(rows_of)

@@ -1,5 +1,6 @@
 //! What lakehouse does through the Kubernetes API.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -11,10 +12,14 @@ use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::core::{GroupVersion, TypeMeta};
+use kube::discovery::{self, ApiGroup, Scope};
+use kube::runtime::wait::{await_condition, conditions};
 use kube::runtime::{WatchStreamExt, reflector, watcher};
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
 const WAIT_LIMIT: Duration = Duration::from_secs(180);
@@ -63,22 +68,26 @@ where
     snapshots.boxed_local()
 }
 
-pub struct Cluster(Client);
+pub struct Cluster {
+    client: Client,
+    /// What each API version serves. Nothing for one that the cluster lacks.
+    groups: Mutex<HashMap<String, Option<ApiGroup>>>,
+}
 
 impl Cluster {
     pub fn connect(mut config: Config) -> Result<Self> {
         // A job may print nothing for hours.
         config.read_timeout = None;
         config.connect_timeout = Some(Duration::from_secs(15));
-        Ok(Self(config.try_into()?))
+        Ok(Self { client: config.try_into()?, groups: Mutex::default() })
     }
 
     pub fn within<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self, namespace: &str) -> Api<K> {
-        Api::namespaced(self.0.clone(), namespace)
+        Api::namespaced(self.client.clone(), namespace)
     }
 
     pub fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
-        Api::all(self.0.clone())
+        Api::all(self.client.clone())
     }
 
     pub fn pods(&self, namespace: &str) -> Api<Pod> {
@@ -88,9 +97,44 @@ impl Cluster {
     pub fn of_kind(&self, kind: &GroupVersionKind, namespace: Option<&str>) -> Api<DynamicObject> {
         let resource = ApiResource::from_gvk(kind);
         match namespace {
-            Some(namespace) => Api::namespaced_with(self.0.clone(), namespace, &resource),
-            None => Api::all_with(self.0.clone(), &resource),
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
         }
+    }
+
+    /// For an object of any kind, which is in `namespace` unless it names its own or has none.
+    async fn api_for(&self, object: &Value, namespace: &str) -> Result<Option<Api<DynamicObject>>> {
+        let kind = GroupVersionKind::try_from(serde_json::from_value::<TypeMeta>(object.clone())?)?;
+        let mut groups = self.groups.lock().await;
+        if !groups.contains_key(&kind.api_version()) {
+            let found = discovery::pinned_group(&self.client, &GroupVersion::gv(&kind.group, &kind.version)).await;
+            groups.insert(kind.api_version(), if_found(found)?);
+        }
+        let served = groups[&kind.api_version()].as_ref().and_then(|group| group.recommended_kind(&kind.kind));
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or(namespace);
+        Ok(served.map(|(resource, abilities)| match abilities.scope {
+            Scope::Namespaced => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            Scope::Cluster => Api::all_with(self.client.clone(), &resource),
+        }))
+    }
+
+    /// The object of the same kind and name, as the cluster has it.
+    pub async fn find(&self, object: &Value, namespace: &str) -> Result<Option<Value>> {
+        let Some(api) = self.api_for(object, namespace).await? else { return Ok(None) };
+        let found = api.get_opt(object["metadata"]["name"].as_str().unwrap_or_default()).await?;
+        Ok(found.map(serde_json::to_value).transpose()?)
+    }
+
+    /// Returns once they are all gone.
+    pub async fn delete_with_dependants(&self, live: &Value) -> Result<()> {
+        let (Some(api), Some(name)) = (self.api_for(live, "").await?, live["metadata"]["name"].as_str()) else {
+            return Ok(());
+        };
+        if_found(api.delete(name, &DeleteParams::foreground()).await)?;
+        let gone =
+            await_condition(api, name, conditions::is_deleted(live["metadata"]["uid"].as_str().unwrap_or_default()));
+        timeout(WAIT_LIMIT, gone).await.with_context(|| format!("gave up waiting for {name} to go"))??;
+        Ok(())
     }
 
     /// Server-side, in order.
@@ -136,11 +180,6 @@ impl Cluster {
         Ok(())
     }
 
-    pub async fn wait_until_gone(&self, namespace: &str, selector: &str) -> Result<()> {
-        wait_for(&format!("the pods in {namespace} to end"), self.watch_pods(namespace, selector), <[_]>::is_empty)
-            .await
-    }
-
     /// Waits for their pods to end. Returns whether there were any.
     pub async fn delete_workloads(&self, namespace: &str, selector: &str) -> Result<bool> {
         let had_pods = !self.list_pods(namespace, selector).await?.is_empty();
@@ -156,7 +195,8 @@ impl Cluster {
             api.delete_collection(&DeleteParams::background(), &labelled(selector)).await?;
         }
         self.delete_pods(namespace, selector).await?;
-        self.wait_until_gone(namespace, selector).await?;
+        wait_for(&format!("the pods in {namespace} to end"), self.watch_pods(namespace, selector), <[_]>::is_empty)
+            .await?;
         Ok(had_pods)
     }
 }

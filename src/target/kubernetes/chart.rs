@@ -65,7 +65,7 @@ pub fn digest(chart: &Path) -> Result<String> {
 }
 
 /// As Kubernetes reads what Helm renders.
-fn objects(yaml: &str) -> Result<Vec<Value>> {
+pub fn objects(yaml: &str) -> Result<Vec<Value>> {
     let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins, budget: None, strict_booleans: true };
     Ok(serde_saphyr::from_multiple_with_options(yaml, options)?)
 }

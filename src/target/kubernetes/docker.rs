@@ -45,8 +45,14 @@ pub async fn image_id(name: &str) -> Option<String> {
     Some(id.trim_start_matches("sha256:").to_owned())
 }
 
-/// The name under which Docker has the image, after pulling it or loading it from a mirror if need be.
-pub async fn obtain(name: &str, step: &Step) -> Result<String> {
+/// An image as Docker has it.
+pub struct Present {
+    pub name: String,
+    pub id: String,
+}
+
+/// Pulls the image, or loads it from a mirror, if need be.
+pub async fn obtain(name: &str, step: &Step) -> Result<Present> {
     let image: Reference = name.parse().with_context(|| Problem::input(format!("`{name}` cannot name an image")))?;
     let mirror = std::env::var("LAKEHOUSE_IMAGE_MIRROR").ok().filter(|mirror| !mirror.is_empty());
     let folder = mirror.as_deref().map(Path::new).filter(|path| path.is_dir());
@@ -57,8 +63,8 @@ pub async fn obtain(name: &str, step: &Step) -> Result<String> {
         _ => name.to_owned(),
     };
     for candidate in BTreeSet::from([name, &source]) {
-        if image_id(candidate).await.is_some() {
-            return Ok(candidate.to_owned());
+        if let Some(id) = image_id(candidate).await {
+            return Ok(Present { name: candidate.to_owned(), id });
         }
     }
     step.doing(&format!("pulling {}", image.repository()));
@@ -67,7 +73,7 @@ pub async fn obtain(name: &str, step: &Step) -> Result<String> {
         None => run(&["pull", "--quiet", &source]).await.map(drop),
     }
     .with_context(|| format!("cannot get the image {source}"))?;
-    Ok(source)
+    Ok(Present { id: image_id(&source).await.context("Docker has lost the image")?, name: source })
 }
 
 async fn load_from(folder: &Path, name: &str) -> Result<()> {
@@ -84,7 +90,7 @@ async fn load_from(folder: &Path, name: &str) -> Result<()> {
 }
 
 /// One of the two images that every stack on Kubernetes starts from.
-pub async fn obtain_foundation(name: &str, step: &Step) -> Result<String> {
+pub async fn obtain_foundation(name: &str, step: &Step) -> Result<Present> {
     obtain(name, step).await.with_context(|| {
         Problem::failure("an image that the stack needs cannot be reached")
             .hint("name a mirror in LAKEHOUSE_IMAGE_MIRROR, or add `--target local`, which needs no images")

@@ -1,4 +1,4 @@
-//! Runs Helm, and reads its records of releases.
+//! Runs Helm.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,16 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use duct::cmd;
 use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::DeleteParams;
 use tempfile::TempDir;
 
 use super::api::{Cluster, labelled};
+use super::record::{REVISION_LABEL, Record};
 use crate::error::Problem;
 use crate::tool;
-
-/// On the records of every release that lakehouse installs.
-const REVISION_LABEL: &str = "lakehouse/revision";
 
 pub enum Access {
     Kubeconfig(PathBuf),
@@ -85,11 +82,15 @@ impl Helm {
         wait: bool,
     ) -> Result<()> {
         let Installation { name, namespace, .. } = installation;
-        if Record::latest(cluster, namespace, name).await?.is_some_and(|record| record.revision.is_none()) {
+        let latest = Record::latest(cluster, namespace, name).await?;
+        if latest.as_ref().is_some_and(|record| record.revision.is_none()) {
             bail!(
                 Problem::failure(format!("the release {name} in namespace {namespace} was not installed by lakehouse"))
                     .hint("uninstall it with Helm, or give the stack's release another name")
             );
+        }
+        if let Some(latest) = latest {
+            latest.delete_edited(cluster).await?;
         }
         // A killed Helm leaves a pending revision that blocks every later one. The stack's lock shows that
         // no Helm of ours is still at work.
@@ -107,54 +108,5 @@ impl Helm {
 
     pub async fn uninstall(&self, name: &str, namespace: &str) -> Result<()> {
         self.run(&["uninstall", name, "--namespace", namespace, "--ignore-not-found"], Vec::new(), true).await.map(drop)
-    }
-}
-
-/// One revision of a release, as Helm stores it.
-pub struct Record {
-    secret: String,
-    pub release: String,
-    pub status: String,
-    /// Nothing if lakehouse did not install it.
-    pub revision: Option<String>,
-}
-
-impl Record {
-    /// Stands in place of the revision of a release whose workloads have been removed.
-    pub const DOWN: &str = "down";
-
-    /// The oldest first.
-    async fn all(cluster: &Cluster, namespace: &str, selector: &str) -> Result<Vec<Self>> {
-        let mut secrets = cluster
-            .within::<Secret>(namespace)
-            .list_metadata(&labelled(&format!("owner=helm,{selector}")))
-            .await?
-            .items;
-        secrets.sort_by_key(|secret| secret.labels().get("version").and_then(|version| version.parse::<u32>().ok()));
-        let records = secrets.iter().map(|secret| {
-            let [release, status, revision] =
-                ["name", "status", REVISION_LABEL].map(|label| secret.labels().get(label).cloned());
-            Self {
-                secret: secret.name_any(),
-                release: release.unwrap_or_default(),
-                status: status.unwrap_or_default(),
-                revision,
-            }
-        });
-        Ok(records.collect())
-    }
-
-    pub async fn latest(cluster: &Cluster, namespace: &str, name: &str) -> Result<Option<Self>> {
-        Ok(Self::all(cluster, namespace, &format!("name={name}")).await?.pop())
-    }
-
-    pub async fn ours(cluster: &Cluster, namespace: &str) -> Result<Vec<Self>> {
-        Self::all(cluster, namespace, &format!("{REVISION_LABEL},status!=superseded")).await
-    }
-
-    pub async fn mark_down(&self, cluster: &Cluster, namespace: &str) -> Result<()> {
-        let patch = Patch::Merge(serde_json::json!({ "metadata": { "labels": { REVISION_LABEL: Self::DOWN } } }));
-        cluster.within::<Secret>(namespace).patch_metadata(&self.secret, &PatchParams::default(), &patch).await?;
-        Ok(())
     }
 }

@@ -12,7 +12,7 @@ use super::api::Cluster;
 use super::existing::Existing;
 use super::helm::{Access, Helm};
 use super::image::Image;
-use super::kind::{Kind, NodeState};
+use super::kind::Kind;
 use super::objects::{self, STACK_LABEL};
 use super::{Kubernetes, docker};
 use crate::error::Problem;
@@ -63,13 +63,17 @@ impl Kubernetes<'_> {
 
     /// Nothing while the node is not running.
     pub(super) async fn running_cluster(&self) -> Result<Option<&Cluster>> {
-        Ok(Some(match &self.host {
-            Host::Kind(kind) if !self.cluster.initialized() && kind.state().await? != NodeState::Running => {
-                return Ok(None);
-            }
-            Host::Kind(kind) => self.cluster.get_or_try_init(|| kind.connect()).await?,
-            Host::Existing(existing) => self.cluster.get_or_try_init(|| existing.connect()).await?,
-        }))
+        // The error is nothing for a cluster that is merely not running.
+        let connect = async || match &self.host {
+            Host::Kind(kind) if !kind.is_running().await? => Err(None),
+            Host::Kind(kind) => Ok(kind.connect().await?),
+            Host::Existing(existing) => Ok(existing.connect().await?),
+        };
+        self.cluster
+            .get_or_try_init(connect)
+            .await
+            .map(Some)
+            .or_else(|error: Option<anyhow::Error>| error.map_or(Ok(None), Err))
     }
 
     pub(super) async fn cluster(&self) -> Result<&Cluster> {
@@ -80,7 +84,7 @@ impl Kubernetes<'_> {
     /// That of the nodes.
     pub(super) async fn platform(&self) -> Result<Platform> {
         let find = async || match &self.host {
-            Host::Kind(_) => docker::platform().await,
+            Host::Kind(kind) => kind.platform().await,
             Host::Existing(existing) => existing.platform(self.cluster().await?).await,
         };
         self.platform.get_or_try_init(find).await.copied()
@@ -142,6 +146,13 @@ impl Kubernetes<'_> {
         })
     }
 
+    pub(super) async fn is_delivered(&self, tag: &str) -> bool {
+        match &self.host {
+            Host::Kind(kind) => kind.was_loaded(tag),
+            Host::Existing(existing) => existing.registry_has(tag).await,
+        }
+    }
+
     pub(super) fn ownership(&self) -> Value {
         json!({ STACK_LABEL: self.project.stack.name })
     }
@@ -171,17 +182,22 @@ impl Kubernetes<'_> {
         Ok(())
     }
 
-    /// Makes a namespace, with its copy of the credentials.
-    pub(super) async fn open_namespace(&self, name: &str) -> Result<()> {
-        self.require_own_or_absent(name).await?;
+    pub(super) fn namespace_objects(&self, name: &str) -> Vec<Value> {
         let stack = &self.project.stack.name;
-        let mut all = vec![objects::namespace(name, stack), objects::secret(name, &self.credentials().await?)];
+        let mut all = vec![objects::namespace(name, stack)];
         if let Host::Existing(_) = self.host {
             // Trino, the metastore and Spark have no login.
             let guarded = [("lakehouse-services", "lakehouse/worker"), ("lakehouse-jobs", "spark-role")];
             all.extend(guarded.map(|(policy, label)| objects::network_policy(policy, name, label, stack)));
         }
-        self.cluster().await?.apply(all).await.map(drop)
+        all
+    }
+
+    /// Makes a namespace, with its copy of the credentials.
+    pub(super) async fn open_namespace(&self, name: &str) -> Result<()> {
+        self.require_own_or_absent(name).await?;
+        let secret = objects::secret(name, &self.credentials().await?);
+        self.cluster().await?.apply(self.namespace_objects(name).into_iter().chain([secret])).await.map(drop)
     }
 
     pub(super) async fn open_job_namespace(&self) -> Result<()> {

@@ -48,7 +48,7 @@ impl Image {
         if docker::image_id(&self.tag).await.is_some() {
             return Ok(false);
         }
-        let base = format!("--build-arg=BASE={}", docker::obtain_foundation(&base_image(), step).await?);
+        let base = format!("--build-arg=BASE={}", docker::obtain_foundation(&base_image(), step).await?.name);
         let installer = packages.resolve(&Recipe::of_tool(INSTALLER), self.platform, step).await?;
         packages.download(&installer, step).await?;
         packages.download(&self.runtime, step).await?;

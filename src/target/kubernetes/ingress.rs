@@ -3,16 +3,22 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::ResourceExt;
 use reqwest::header::HOST;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Host, Kubernetes};
+use super::api::labelled;
+use super::{Host, Kubernetes, drift};
 use crate::error::Problem;
 use crate::events::Step;
 use crate::http;
-use crate::stack::catalog::INGRESS;
+use crate::plan::{Action, Change};
+use crate::stack::catalog::{INGRESS, catalog};
 
+/// Holds the name of the Service that an Ingress of ours leads to.
+const ROUTE_LABEL: &str = "lakehouse/route";
 const START_LIMIT: Duration = Duration::from_secs(120);
 
 /// By host name and with no rewriting, since S3 signs both the host and the path.
@@ -28,7 +34,7 @@ pub fn object(class: &str, name: &str, namespace: &str, service: &str, port: &st
     json!({
         "apiVersion": "networking.k8s.io/v1",
         "kind": "Ingress",
-        "metadata": { "name": name, "namespace": namespace, "annotations": Value::from_iter(annotations) },
+        "metadata": { "name": name, "namespace": namespace, "labels": { ROUTE_LABEL: service }, "annotations": Value::from_iter(annotations) },
         "spec": {
             "ingressClassName": class,
             "rules": [{
@@ -51,17 +57,65 @@ impl Kubernetes<'_> {
         format!("{name}.localhost:{}", self.ports.get(INGRESS, "http"))
     }
 
-    pub(super) async fn publish_services(&self, step: &Step) -> Result<()> {
-        let Some(class) = self.ingress_class() else { return Ok(()) };
+    /// By host name.
+    pub(super) fn service_routes(&self) -> Vec<(&str, Value)> {
         let routes =
             self.project.stack.services().flat_map(|service| service.hosts.iter().map(move |route| (service, route)));
-        let checks = routes.map(async |(service, (listener, name))| {
-            let ingress = object(class, name, &self.namespace(&service.namespace), &service.name, listener);
-            self.cluster().await?.apply([ingress]).await?;
+        let routes = routes.filter_map(|(service, (listener, name))| {
+            Some((
+                name.as_str(),
+                object(self.ingress_class()?, name, &self.namespace(&service.namespace), &service.name, listener),
+            ))
+        });
+        routes.collect()
+    }
+
+    async fn stray_routes(&self) -> Result<Vec<Ingress>> {
+        let (Host::Kind(_), Some(cluster)) = (&self.host, self.running_cluster().await?) else { return Ok(Vec::new()) };
+        let services: Vec<_> = catalog().services().map(|service| service.name.as_str()).collect();
+        let mut all = cluster
+            .all::<Ingress>()
+            .list(&labelled(&format!("{ROUTE_LABEL} in ({})", services.join(","))))
+            .await?
+            .items;
+        all.retain(|route| !self.service_routes().iter().any(|(name, _)| *name == route.name_any()));
+        Ok(all)
+    }
+
+    pub(super) async fn plan_routes(&self) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        for (name, route) in self.service_routes() {
+            let live = match self.running_cluster().await? {
+                Some(cluster) => cluster.find(&route, "").await?,
+                None => None,
+            };
+            let change = Change::unless_present(format!("route {name}"), live.is_some());
+            changes.push(match live.and_then(|live| drift::first_difference("", &route, &live)) {
+                Some(field) => Change { action: Action::Update, ..change }.because(format!("{field} differs")),
+                None => change,
+            });
+        }
+        changes.extend(
+            self.stray_routes()
+                .await?
+                .iter()
+                .map(|route| Change::new(format!("route {}", route.name_any()), Action::Delete)),
+        );
+        Ok(changes)
+    }
+
+    pub(super) async fn publish_services(&self, step: &Step) -> Result<()> {
+        let cluster = self.cluster().await?;
+        for route in self.stray_routes().await? {
+            cluster.delete_with_dependants(&serde_json::to_value(route)?).await?;
+        }
+        let checks = self.service_routes().into_iter().map(async |(name, route)| {
+            cluster.apply([route]).await?;
             self.wait_for_host(name, step).await
         });
-        futures::future::try_join_all(checks).await?;
-        step.done("answered");
+        if !futures::future::try_join_all(checks).await?.is_empty() {
+            step.done("answered");
+        }
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod api;
 mod chart;
 mod docker;
+mod drift;
 mod existing;
 mod forward;
 mod helm;
@@ -15,9 +16,15 @@ mod logs;
 mod objects;
 mod operator;
 mod pods;
+mod record;
 mod release;
+mod render;
 mod service;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -30,13 +37,15 @@ use self::existing::Existing;
 use self::forward::Forward;
 use self::host::Host;
 pub use self::host::usual_site;
-use self::kind::{Kind, NodeState};
-use super::{Health, Jobs, Launch, LineSink, Observation, Observations, Target};
+use self::kind::Kind;
+use super::{Jobs, Launch, LineSink, Observation, Observations, Target};
+use crate::doctor::Finding;
 use crate::error::Problem;
 use crate::events::Step;
 use crate::packages::Platform;
+use crate::plan::{Action, Change, Description, Found, Resource};
 use crate::project::Project;
-use crate::stack::catalog::{Component, catalog};
+use crate::stack::catalog::{Component, OPERATOR, catalog};
 use crate::stack::release::Release;
 use crate::stack::template::Site;
 use crate::state::ports::Ports;
@@ -49,69 +58,137 @@ pub struct Kubernetes<'a> {
     ports: Ports,
     platform: OnceCell<Platform>,
     cluster: OnceCell<Cluster>,
+    /// By release.
+    pulled: RefCell<BTreeMap<String, Rc<release::Pulled>>>,
 }
 
 impl<'a> Kubernetes<'a> {
     pub fn on_kind(project: &'a Project, state: &State) -> Self {
         Self::new(
             project,
-            state,
-            Host::Kind(Kind::new(&project.stack.name, state, project.state_folder().join("kind"))),
+            state.ports.clone(),
+            Host::Kind(Kind::new(&project.stack.name, state, project.state_folder())),
         )
     }
 
     pub fn on_existing(project: &'a Project, state: &State) -> Self {
-        Self::new(project, state, Host::Existing(Box::new(Existing::new(&state.declared))))
+        Self::new(project, state.ports.clone(), Host::Existing(Box::new(Existing::new(&state.declared))))
     }
 
-    fn new(project: &'a Project, state: &State, host: Host) -> Self {
-        Self { project, host, ports: state.ports.clone(), platform: OnceCell::new(), cluster: OnceCell::new() }
+    fn new(project: &'a Project, ports: Ports, host: Host) -> Self {
+        Self { project, host, ports, platform: OnceCell::new(), cluster: OnceCell::new(), pulled: RefCell::default() }
     }
 
     async fn provision_kind(&self, kind: &Kind, step: &Step) -> Result<&'static str> {
-        let node = kind.state().await?;
-        if node == NodeState::Missing {
-            step.doing("creating");
-            kind.create(&self.tool("kind", step).await?, step).await?;
-            return Ok("created");
+        let change = kind.plan().await?;
+        if change.action == Action::Replace {
+            let question = format!(
+                "The stack needs a new cluster, as {}. Its tables are kept. Replace the cluster?",
+                change.reasons.join("; ")
+            );
+            step.reporter.confirm(&question)?;
+            // By a target of its own, since this one must never connect to the old cluster.
+            Self::new(self.project, self.ports.clone(), Host::Kind(kind.clone())).take_down().await?;
         }
-        kind.require_same_shape()?;
-        if node == NodeState::Running && !kind.has_rebooted().await? {
-            return Ok("unchanged");
+        match change.action {
+            Action::Create | Action::Replace => {
+                step.doing("creating");
+                kind.create(&self.tool("kind", step).await?, step).await.map(|()| "created")
+            }
+            Action::Update => {
+                step.doing("starting");
+                kind.resume().await.map(|()| "started")
+            }
+            _ => Ok("unchanged"),
         }
-        step.doing("starting");
-        kind.resume().await?;
-        let namespaces = catalog().components().map(|component| component.namespace.as_str());
-        kind::replace_pods(self.cluster().await?, namespaces).await?;
-        kind.remember_boot().await?;
-        Ok("started")
     }
 
     /// Gives each service its own stop signal and time to flush, which deleting a node would not.
-    async fn stop_services(&self, cluster: &Cluster) -> Result<()> {
+    async fn stop_services(&self) -> Result<()> {
         // The whole catalog, since a component may have left the file while it ran.
         for component in catalog().services().rev() {
-            let (step, namespace) = (self.project.reporter.step(&component.name), self.namespace(&component.namespace));
-            if self.owns_namespace(&namespace).await?
-                && cluster.delete_workloads(&namespace, &pods::selector(component)).await?
-            {
+            let step = self.project.reporter.step(&component.name);
+            if self.remove_service(component).await? {
                 step.done("stopped");
             }
         }
         Ok(())
+    }
+
+    /// On kind, a failure is only noted: a broken cluster must still go, and services recover as from a power cut.
+    async fn wind_down(&self, keeps_schedules: bool) -> Result<()> {
+        let stop = async {
+            if self.running_cluster().await?.is_none() {
+                return Ok(());
+            }
+            self.claim().await?;
+            self.clear_all_jobs(keeps_schedules).await?;
+            if let Host::Existing(_) = self.host {
+                self.stop_releases().await?;
+            }
+            self.stop_services().await
+        };
+        match (stop.await, &self.host) {
+            (Err(error), Host::Kind(_)) => {
+                self.project.reporter.note(&format!("Could not stop the services one by one: {error:#}"));
+                Ok(())
+            }
+            (result, _) => result,
+        }
+    }
+
+    async fn plan_images(&self, step: &Step) -> Result<Vec<Change>> {
+        let stack = &self.project.stack;
+        let runtimes = stack.runtimes().map(async |component| {
+            let is_there = self.is_delivered(&self.image(component, step).await?.tag).await;
+            anyhow::Ok(Change::unless_present(Resource::Delivery(&component.name).to_string(), is_there))
+        });
+        let mut changes = futures::future::try_join_all(runtimes).await?;
+        // Only a build shows whether one has changed, and none can be there before Spark's own.
+        let can_build = !changes.iter().any(Change::is_needed);
+        for name in stack.images.keys() {
+            let is_there = can_build && self.is_delivered(&self.build_user_image(name, step).await?).await;
+            changes.push(Change::unless_present(Resource::Image(name).to_string(), is_there));
+        }
+        Ok(changes)
     }
 }
 
 #[async_trait(?Send)]
 impl Target for Kubernetes<'_> {
     async fn preflight(&self) -> Result<()> {
-        self.platform().await.map(drop)
+        match self.host {
+            Host::Kind(_) => docker::platform().await.map(drop),
+            Host::Existing(_) => self.platform().await.map(drop),
+        }
+    }
+
+    async fn examine(&self) -> Result<(Vec<Finding>, Option<u64>)> {
+        match &self.host {
+            Host::Kind(kind) => kind.examine().await,
+            Host::Existing(existing) => {
+                Ok((vec![Finding::fine("cluster", format!("context {} answers", existing.context()))], None))
+            }
+        }
+    }
+
+    async fn plan_foundations(&self, step: &Step) -> Result<Vec<Change>> {
+        let cluster = async {
+            match &self.host {
+                Host::Kind(kind) => kind.plan().await,
+                Host::Existing(_) => {
+                    Ok(Change::unless_present("namespaces", self.stored_credentials().await?.is_some()))
+                }
+            }
+        };
+        let (cluster, images, routes) = tokio::try_join!(cluster, self.plan_images(step), self.plan_routes())?;
+        Ok([cluster].into_iter().chain(images).chain(routes).collect())
     }
 
     async fn claim(&self) -> Result<()> {
         match &self.host {
             Host::Kind(_) => Ok(()),
-            Host::Existing(existing) => self.claim_if_present(existing).await.map(drop),
+            Host::Existing(existing) => self.claim_if_present(existing).await,
         }
     }
 
@@ -184,6 +261,31 @@ impl Target for Kubernetes<'_> {
         Ok(snapshots.map_ok(|all| pods::telling(&all).map_or(Observation::STOPPED, pods::observe)).boxed_local())
     }
 
+    async fn observe(&self, component: &Component) -> Result<Observation> {
+        let Some(cluster) = self.running_cluster().await? else { return Ok(Observation::STOPPED) };
+        let all = cluster.list_pods(&self.namespace(&component.namespace), &pods::selector(component)).await?;
+        Ok(pods::telling(&all).map_or(Observation::STOPPED, pods::observe))
+    }
+
+    async fn inspect(&self, component: &Component) -> Result<Found> {
+        self.find_service(component).await
+    }
+
+    async fn stop_service(&self, component: &Component) -> Result<bool> {
+        self.remove_service(component).await
+    }
+
+    async fn strays(&self) -> Result<Vec<String>> {
+        Ok(self.stray_records().await?.into_iter().map(|record| record.release).collect())
+    }
+
+    async fn remove_stray(&self, name: &str) -> Result<()> {
+        for record in self.stray_records().await?.iter().filter(|record| record.release == name) {
+            record.retire(self.cluster().await?).await?;
+        }
+        Ok(())
+    }
+
     async fn wait_for_routes(&self, component: &Component) -> Result<()> {
         // kube-proxy follows a second or more behind the pod, and reports its progress nowhere.
         if let (Host::Kind(kind), Some(port)) = (&self.host, component.ports.values().next()) {
@@ -227,16 +329,20 @@ impl Target for Kubernetes<'_> {
         self.project.stack.releases.iter().try_for_each(|release| self.values(release, serde_json::json!({})).map(drop))
     }
 
-    async fn pull_release(&self, release: &Release, step: &Step) -> Result<()> {
-        self.pull_chart(release, step).await
+    async fn pull_release(&self, release: &Release, step: &Step) -> Result<Option<Description>> {
+        self.describe_release(release, step).await
     }
 
-    async fn converge_release(&self, release: &Release, step: &Step) -> Result<()> {
-        self.install_release(release, step).await
+    async fn inspect_release(&self, release: &Release) -> Result<Found> {
+        self.find_release(release).await
     }
 
-    async fn observe_release(&self, release: &Release) -> Result<Health> {
-        self.release_health(release).await
+    async fn install_release(&self, release: &Release, step: &Step) -> Result<()> {
+        self.install(release, step).await
+    }
+
+    async fn prove_release(&self, release: &Release, step: &Step) -> Result<()> {
+        if release.name == OPERATOR { self.wait_for_operator(release, step).await } else { Ok(()) }
     }
 
     async fn release_logs(&self, release: &Release, follow: bool, sink: LineSink<'_>) -> Result<()> {
@@ -261,21 +367,22 @@ impl Target for Kubernetes<'_> {
         self
     }
 
-    async fn take_down(&self) -> Result<()> {
-        let stop = async {
-            let Some(cluster) = self.running_cluster().await? else { return Ok(()) };
-            self.claim().await?;
-            self.clear_all_jobs().await?;
-            if let Host::Existing(_) = self.host {
-                self.stop_releases().await?;
-            }
-            self.stop_services(cluster).await
-        };
-        let Host::Kind(kind) = &self.host else { return stop.await };
-        if let Err(error) = stop.await {
-            // A broken cluster must still be removable, and the services recover as from a power cut.
-            self.project.reporter.note(&format!("Could not stop the services one by one: {error:#}"));
+    async fn render(&self, folder: &Path, step: &Step) -> Result<()> {
+        self.write_for_helm(folder, step).await
+    }
+
+    async fn stop(&self) -> Result<()> {
+        self.wind_down(true).await?;
+        let (Host::Kind(kind), step) = (&self.host, self.project.reporter.step("cluster")) else { return Ok(()) };
+        if kind.stop().await? {
+            step.done("stopped");
         }
+        Ok(())
+    }
+
+    async fn take_down(&self) -> Result<()> {
+        self.wind_down(false).await?;
+        let Host::Kind(kind) = &self.host else { return Ok(()) };
         let step = self.project.reporter.step("cluster");
         if kind.delete().await? {
             step.done("deleted");
@@ -293,7 +400,7 @@ impl Target for Kubernetes<'_> {
 
     async fn delete_data(&self) -> Result<()> {
         match &self.host {
-            Host::Kind(kind) => kind.delete_volume().await,
+            Host::Kind(kind) => kind.delete_volumes().await,
             Host::Existing(_) => self.move_out().await,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,14 +13,16 @@ use kube::ResourceExt;
 use kube::api::DeleteParams;
 use kube::runtime::wait::{await_condition, conditions};
 
-use super::helm::{Installation, Record};
+use super::helm::Installation;
 use super::pods::{self, Patience};
+use super::record::{REVISION_LABEL, Record};
 use super::{Host, Kubernetes, chart, docker, job, kind, logs, objects};
 use crate::embedded::MINIMAL_STACK_FILE;
 use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
 use crate::log_excerpt::telling_lines;
+use crate::plan::{Description, Found};
 use crate::stack::catalog::{INGRESS, OPERATOR, catalog};
 use crate::stack::release::{Chart, Release};
 use crate::stack::template::{self, Placement};
@@ -31,18 +34,18 @@ const CRASHES_ALLOWED: i32 = 2;
 const REPLACEMENT_LIMIT: Duration = Duration::from_secs(20);
 
 /// A release with all that it needs on this machine.
-struct Pulled {
-    name: String,
-    namespace: String,
-    chart: PathBuf,
-    values: Vec<String>,
+pub struct Pulled {
+    pub name: String,
+    pub namespace: String,
+    pub chart: PathBuf,
+    pub values: Vec<String>,
     revision: String,
     /// The id that Docker has for each image.
     images: BTreeMap<String, String>,
 }
 
 impl Pulled {
-    fn installation(&self) -> Installation<'_> {
+    pub fn installation(&self) -> Installation<'_> {
         Installation { name: &self.name, namespace: &self.namespace, chart: &self.chart, values: &self.values }
     }
 }
@@ -65,9 +68,12 @@ impl Kubernetes<'_> {
     }
 
     /// Nothing if there is nothing to install.
-    async fn pulled(&self, release: &Release, step: &Step) -> Result<Option<Pulled>> {
+    async fn pulled(&self, release: &Release, step: &Step) -> Result<Option<Rc<Pulled>>> {
+        if let Some(pulled) = self.pulled.borrow().get(&release.name) {
+            return Ok(Some(pulled.clone()));
+        }
         let Some(source) = release.chart.as_ref().filter(|_| self.skips(release).is_none()) else { return Ok(None) };
-        let mut pulled = self.render(release, source, step).await?;
+        let mut pulled = self.prepare(release, source, step).await?;
         // The nodes of an existing cluster have their own registries and logins.
         if let Host::Kind(_) = self.host {
             let (helm, cache) = (self.helm(step).await?, &self.project.packages.cache);
@@ -76,15 +82,19 @@ impl Kubernetes<'_> {
                 images.with_context(|| Problem::input(format!("cannot render the chart of {}", release.name)))?
             {
                 let found = docker::obtain(&image, step).await;
-                let found = found.with_context(|| unreachable(release, format!("an image of {}", release.name)))?;
-                pulled.images.insert(image, docker::image_id(&found).await.context("Docker has lost the image")?);
+                pulled.images.insert(
+                    image,
+                    found.with_context(|| unreachable(release, format!("an image of {}", release.name)))?.id,
+                );
             }
             pulled.revision = files::fingerprint(&(&pulled.revision, &pulled.images));
         }
+        let pulled = Rc::new(pulled);
+        self.pulled.borrow_mut().insert(release.name.clone(), pulled.clone());
         Ok(Some(pulled))
     }
 
-    async fn render(&self, release: &Release, source: &Chart, step: &Step) -> Result<Pulled> {
+    pub(super) async fn prepare(&self, release: &Release, source: &Chart, step: &Step) -> Result<Pulled> {
         let chart = chart::fetch(source, &self.helm(step).await?, self.project, step).await;
         let chart = chart.with_context(|| unreachable(release, format!("the chart {source}")))?;
         let (name, namespace) = (release.name.clone(), self.namespace(&release.namespace));
@@ -105,8 +115,42 @@ impl Kubernetes<'_> {
         template::release_values(release, &self.site(), &placement)
     }
 
-    pub(super) async fn pull_chart(&self, release: &Release, step: &Step) -> Result<()> {
-        self.pulled(release, step).await.map(drop)
+    pub(super) async fn describe_release(&self, release: &Release, step: &Step) -> Result<Option<Description>> {
+        let Some(pulled) = self.pulled(release, step).await? else { return Ok(None) };
+        let mut settings = serde_json::json!({});
+        for layer in &pulled.values {
+            let read = chart::objects(layer)
+                .with_context(|| Problem::input(format!("the values of {} are not YAML", release.name)))?;
+            read.iter().filter(|values| values.is_object()).for_each(|values| json_patch::merge(&mut settings, values));
+        }
+        Ok(Some(Description { revision: pulled.revision.clone(), settings }))
+    }
+
+    /// The latest record of everything that the stack has installed, services included.
+    pub(super) async fn own_records(&self) -> Result<Vec<Record>> {
+        let Some(cluster) = self.running_cluster().await? else { return Ok(Vec::new()) };
+        if let Host::Kind(_) = self.host {
+            return Record::all(cluster.all(), REVISION_LABEL).await;
+        }
+        let namespaces = self.own_namespaces().await?;
+        let records = namespaces.iter().map(|namespace| Record::all(cluster.within(namespace), REVISION_LABEL));
+        Ok(futures::future::try_join_all(records).await?.into_iter().flatten().collect())
+    }
+
+    pub(super) async fn stray_records(&self) -> Result<Vec<Record>> {
+        let stack = &self.project.stack;
+        let releases = stack
+            .releases
+            .iter()
+            .filter(|release| release.chart.is_some())
+            .map(|release| (&release.name, &release.namespace));
+        let wanted = stack.services().map(|service| (&service.name, &service.namespace)).chain(releases);
+        let wanted: BTreeSet<_> = wanted.map(|(name, namespace)| (name.clone(), self.namespace(namespace))).collect();
+        let mut records = self.own_records().await?;
+        records.retain(|record| {
+            !record.is_down() && !wanted.contains(&(record.release.clone(), record.namespace.clone()))
+        });
+        Ok(records)
     }
 
     /// Those in its namespace that are neither a job's nor another release's.
@@ -120,29 +164,20 @@ impl Kubernetes<'_> {
         Ok(all)
     }
 
-    async fn inspect(&self, release: &Release) -> Result<(Health, Option<String>)> {
-        let Some(cluster) = self.running_cluster().await? else { return Ok((Health::Stopped, None)) };
-        let record = Record::latest(cluster, &self.namespace(&release.namespace), &release.name).await?;
-        let Some(record) = record.filter(|record| record.revision.as_deref() != Some(Record::DOWN)) else {
-            return Ok((Health::Stopped, None));
-        };
+    pub(super) async fn find_release(&self, release: &Release) -> Result<Found> {
+        let installed_elsewhere = release.chart.is_none().then_some(Health::Skipped("something else installs it"));
+        if let Some(skipped) = self.skips(release).or(installed_elsewhere) {
+            return Ok(Found::nothing(skipped));
+        }
+        let Some(cluster) = self.running_cluster().await? else { return Ok(Found::nothing(Health::Stopped)) };
         let mut lasting = self.release_pods(release).await?;
         lasting.retain(|pod| !["Succeeded", "Failed"].contains(&pods::phase(pod)));
         let health = match lasting.iter().find_map(|pod| pods::failure(pod)) {
             Some(reason) => Health::Failed(reason),
-            None if record.status == "failed" => Health::Failed("Helm could not install it".to_owned()),
-            None if record.status == "deployed" && lasting.iter().all(|pod| pods::is_ready(pod)) => Health::Ready,
+            None if lasting.iter().all(|pod| pods::is_ready(pod)) => Health::Ready,
             None => Health::Starting("starting".to_owned()),
         };
-        Ok((health, record.revision))
-    }
-
-    pub(super) async fn release_health(&self, release: &Release) -> Result<Health> {
-        match (self.skips(release), &release.chart) {
-            (Some(skipped), _) => Ok(skipped),
-            (None, None) => Ok(Health::Skipped("something else installs it")),
-            (None, Some(_)) => Ok(self.inspect(release).await?.0),
-        }
+        Record::found(cluster, &self.namespace(&release.namespace), &release.name, health).await
     }
 
     pub(super) async fn read_release_logs(&self, release: &Release, follow: bool, sink: LineSink<'_>) -> Result<()> {
@@ -155,32 +190,11 @@ impl Kubernetes<'_> {
         futures::future::try_join_all(readers).await.map(drop)
     }
 
-    pub(super) async fn install_release(&self, release: &Release, step: &Step) -> Result<()> {
-        if let Some(skipped) = self.skips(release) {
-            step.done(&skipped.to_string());
-            return Ok(());
-        }
-        let outcome = match self.pulled(release, step).await? {
-            None => "already installed",
-            Some(pulled) => match self.inspect(release).await? {
-                (Health::Ready, Some(revision)) if revision == pulled.revision => "unchanged",
-                (health, _) => {
-                    if release.name == OPERATOR {
-                        self.require_no_other_operator().await?;
-                    }
-                    self.install(release, &pulled, step).await?;
-                    if health == Health::Stopped { "started" } else { "updated" }
-                }
-            },
-        };
+    pub(super) async fn install(&self, release: &Release, step: &Step) -> Result<()> {
+        let Some(pulled) = self.pulled(release, step).await? else { return Ok(()) };
         if release.name == OPERATOR {
-            self.wait_for_operator(release, step).await?;
+            self.require_no_other_operator().await?;
         }
-        step.done(outcome);
-        Ok(())
-    }
-
-    async fn install(&self, release: &Release, pulled: &Pulled, step: &Step) -> Result<()> {
         let (cluster, helm) = (self.cluster().await?, self.helm(step).await?);
         self.open_namespace(&pulled.namespace).await?;
         let earlier = self.release_pods(release).await?;

@@ -13,14 +13,16 @@ use async_trait::async_trait;
 
 use self::service::LocalService;
 use super::{Jobs, Launch, LineSink, Observations, Target};
+use crate::doctor::Finding;
 use crate::events::Step;
 use crate::files;
-use crate::packages::{Runtime, host_platform};
+use crate::packages::{Packages, Runtime, host_platform};
+use crate::plan::{Change, Found, Resource};
 use crate::project::Project;
 use crate::stack::catalog::{Component, catalog};
 use crate::stack::template::Site;
 use crate::state::ports::Ports;
-use crate::state::{Credentials, State};
+use crate::state::{Credentials, DataMark, State};
 
 const LOOPBACK: &str = "127.0.0.1";
 
@@ -49,6 +51,28 @@ impl<'a> Local<'a> {
 
 #[async_trait(?Send)]
 impl Target for Local<'_> {
+    async fn examine(&self) -> Result<(Vec<Finding>, Option<u64>)> {
+        let mut system = sysinfo::System::new()?;
+        system.refresh_memory();
+        let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+        let mut ports = Vec::new();
+        for component in self.project.stack.services() {
+            if !self.service(component).is_running()? {
+                ports.push(self.ports.require_free(component));
+            }
+        }
+        Ok((vec![Finding::of_ports(ports)], Some(memory >> 20)))
+    }
+
+    async fn plan_foundations(&self, step: &Step) -> Result<Vec<Change>> {
+        let mut changes = Vec::new();
+        for component in self.project.stack.runtimes() {
+            let is_installed = Packages::is_installed(&self.runtime(component, step).await?.1);
+            changes.push(Change::unless_present(Resource::Runtime(&component.name).to_string(), is_installed));
+        }
+        Ok(changes)
+    }
+
     async fn credentials(&self) -> Result<Credentials> {
         Credentials::read(&self.project.state_folder())
     }
@@ -73,7 +97,24 @@ impl Target for Local<'_> {
         let service = self.service(launch.component);
         service.stop().await?;
         self.ports.require_free(launch.component)?;
-        service.start(launch, prefix).await
+        let made = DataMark::new(&self.project.state_folder(), &format!("local-{}", launch.component.name));
+        service.start(launch, prefix, &made).await
+    }
+
+    async fn inspect(&self, component: &Component) -> Result<Found> {
+        self.service(component).inspect().await
+    }
+
+    async fn stop_service(&self, component: &Component) -> Result<bool> {
+        self.service(component).stop().await
+    }
+
+    async fn strays(&self) -> Result<Vec<String>> {
+        let left = catalog().services().rev().filter(|component| !self.project.stack.has(&component.name));
+        Ok(left
+            .filter(|component| self.service(component).was_started())
+            .map(|component| component.name.clone())
+            .collect())
     }
 
     async fn watch(&self, component: &Component) -> Result<Observations> {
@@ -111,6 +152,10 @@ impl Target for Local<'_> {
     }
 
     async fn delete_data(&self) -> Result<()> {
-        Ok(files::remove_dir(&self.folder)?)
+        // Out of the way first, so that no later start can find half of it.
+        let doomed = self.folder.with_added_extension("deleted");
+        files::remove_dir(&doomed)?;
+        files::if_present(fs_err::rename(&self.folder, &doomed))?;
+        Ok(files::remove_dir(&doomed)?)
     }
 }

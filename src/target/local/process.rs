@@ -4,7 +4,6 @@
 //! held lock proves that the pid is still ours: a reboot or a reused pid can never get a stranger killed.
 
 use std::ffi::OsString;
-use std::fs::TryLockError;
 use std::io::{self, BufRead, BufReader, Cursor, Write};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
@@ -67,12 +66,7 @@ impl Process {
     }
 
     pub fn is_alive(&self) -> Result<bool> {
-        let Some(file) = files::if_present(fs_err::File::open(&self.pid_file))? else { return Ok(false) };
-        match file.file().try_lock_shared() {
-            Ok(()) => Ok(false),
-            Err(TryLockError::WouldBlock) => Ok(true),
-            Err(TryLockError::Error(error)) => Err(error.into()),
-        }
+        files::is_locked(&self.pid_file)
     }
 
     pub fn running_pid(&self) -> Result<Option<Pid>> {

@@ -11,16 +11,20 @@ use tokio::process::Child;
 
 use super::process::{self, POLL_INTERVAL, Process};
 use super::{account, probe};
+use crate::error::Problem;
 use crate::files;
+use crate::plan::{Description, Found};
 use crate::stack::catalog::Component;
 use crate::stack::service::{Probe, Task};
 use crate::stack::template::Paths;
+use crate::state::DataMark;
 use crate::target::{Died, Health, Launch, LineSink, Observation, Observations};
 
 /// Exists from when the service is started until it is stopped on purpose.
 #[derive(Serialize, Deserialize)]
 struct Started {
     revision: String,
+    settings: serde_json::Value,
     probe: Probe,
     workers: u32,
 }
@@ -64,6 +68,14 @@ impl LocalService {
         (1..).map(|number| self.worker_folder(number)).take_while(|folder| folder.exists()).map(Process::new)
     }
 
+    pub fn is_running(&self) -> Result<bool> {
+        self.process.is_alive()
+    }
+
+    pub fn was_started(&self) -> bool {
+        self.record().exists() || self.is_running().unwrap_or(false)
+    }
+
     /// Returns whether it was running.
     pub async fn stop(&self) -> Result<bool> {
         try_join_all(self.workers().map(async |worker| worker.stop(self.stop_signal).await)).await?;
@@ -72,8 +84,8 @@ impl LocalService {
         Ok(was_running)
     }
 
-    pub async fn start(&self, launch: &Launch<'_>, runtime: PathBuf) -> Result<()> {
-        self.lay_out(launch, &paths_in(&self.folder, runtime.clone()))?;
+    pub async fn start(&self, launch: &Launch<'_>, runtime: PathBuf, made: &DataMark) -> Result<()> {
+        self.lay_out(launch, &paths_in(&self.folder, runtime.clone()), made)?;
         self.process.rotate_log()?;
         let paths = self.paths(runtime);
         for task in &launch.service.setup {
@@ -81,8 +93,12 @@ impl LocalService {
         }
         self.spawn(&self.process, &launch.service.command, launch, &paths).await?;
         files::remove_dir(&self.folder.join("workers"))?;
-        let mut started =
-            Started { revision: launch.revision.to_owned(), probe: launch.service.probe.clone(), workers: 0 };
+        let mut started = Started {
+            revision: launch.revision.to_owned(),
+            settings: serde_json::to_value(launch.service)?,
+            probe: launch.service.probe.clone(),
+            workers: 0,
+        };
         if let Some(workers) = &launch.service.workers {
             for number in 1..=workers.count {
                 self.spawn(&Process::new(self.worker_folder(number)), &workers.command, launch, &paths).await?;
@@ -92,7 +108,7 @@ impl LocalService {
         files::write_json(&self.record(), &started)
     }
 
-    fn lay_out(&self, launch: &Launch, paths: &Paths) -> Result<()> {
+    fn lay_out(&self, launch: &Launch, paths: &Paths, made: &DataMark) -> Result<()> {
         let hand_over = |path: &Path| if self.drops_root { account::hand_over(path) } else { Ok(()) };
         // The stack's folder, above this one, is what keeps other users out.
         files::create_dir_with_mode(&self.folder, 0o755)?;
@@ -102,8 +118,20 @@ impl LocalService {
         }
         hand_over(&paths.scratch)?;
         if launch.component.has_volume() {
+            if made.is_set() && !paths.data.exists() {
+                let problem =
+                    format!("{} held the data of {}, and is gone", paths.data.display(), launch.component.name);
+                bail!(
+                    Problem::failure(problem)
+                        .hint("put it back, or create that folder to start empty and then restore a snapshot")
+                );
+            }
             files::create_dir_with_mode(&paths.data, 0o700)?;
             hand_over(&paths.data)?;
+            made.set()?;
+        }
+        for name in &launch.service.stale_files {
+            files::if_present(fs_err::remove_file(paths.data.join(name)))?;
         }
         for (name, file) in &launch.service.files {
             files::write_atomically(&paths.config.join(name), &file.0, files::PUBLIC)?;
@@ -146,8 +174,10 @@ impl LocalService {
         process.spawn(command).await
     }
 
-    async fn observe(&self) -> Result<Observation> {
-        let Some(started) = files::read_json::<Started>(&self.record())? else { return Ok(Observation::STOPPED) };
+    pub async fn inspect(&self) -> Result<Found> {
+        let Some(started) = files::read_json::<Started>(&self.record())? else {
+            return Ok(Found::nothing(Health::Stopped));
+        };
         let health = if !self.process.is_alive()? {
             Health::Failed("its process exited".to_owned())
         } else if self.workers().filter(|worker| worker.is_alive().unwrap_or(false)).count() < started.workers as usize
@@ -158,7 +188,10 @@ impl LocalService {
         } else {
             Health::Starting("starting".to_owned())
         };
-        Ok(Observation { health, revision: Some(started.revision) })
+        Ok(Found {
+            applied: Some(Description { revision: started.revision, settings: started.settings }),
+            ..Found::nothing(health)
+        })
     }
 
     /// That of a worker that has died comes last, where the cause of a failure is looked for.
@@ -175,7 +208,11 @@ impl LocalService {
     pub fn watch(self) -> Observations {
         let polls = stream::unfold((self, std::time::Duration::ZERO), async |(service, pause)| {
             tokio::time::sleep(pause).await;
-            let seen = service.observe().await;
+            let found = service.inspect().await;
+            let seen = found.map(|found| Observation {
+                health: found.health,
+                revision: found.applied.map(|applied| applied.revision),
+            });
             let is_settled = seen.as_ref().is_ok_and(|seen| seen.health == Health::Ready);
             Some((seen, (service, POLL_INTERVAL * if is_settled { 10 } else { 2 })))
         });

@@ -16,13 +16,13 @@ use tokio::sync::OnceCell;
 
 use super::api::{self, Cluster, has_status, labelled};
 use super::forward::Forward;
-use super::helm::Record;
 use super::image::LOCAL_PREFIX;
 use super::objects::{self, STACK_LABEL};
 use super::{Kubernetes, docker};
 use crate::error::{Problem, suggest};
 use crate::events::Step;
 use crate::packages::Platform;
+use crate::stack::catalog::{Component, catalog};
 use crate::stack::model;
 use crate::state::Credentials;
 
@@ -133,7 +133,7 @@ impl Existing {
 }
 
 impl Kubernetes<'_> {
-    async fn own_namespaces(&self) -> Result<Vec<String>> {
+    pub(super) async fn own_namespaces(&self) -> Result<Vec<String>> {
         let all = self.cluster().await?.all::<Namespace>().list_metadata(&labelled(&self.own_selector())).await?;
         Ok(all.iter().map(ResourceExt::name_any).collect())
     }
@@ -195,26 +195,21 @@ impl Kubernetes<'_> {
         Ok(true)
     }
 
-    /// Returns whether the stack is in the cluster at all.
-    pub(super) async fn claim_if_present(&self, existing: &Existing) -> Result<bool> {
-        let namespaces = self.own_namespaces().await?;
-        if namespaces.contains(&self.namespace(HOME)) {
+    pub(super) async fn claim_if_present(&self, existing: &Existing) -> Result<()> {
+        if self.own_namespaces().await?.contains(&self.namespace(HOME)) {
             self.take_lease(existing).await?;
         }
-        Ok(!namespaces.is_empty())
+        Ok(())
     }
 
-    /// Leaves each release installed but empty, since uninstalling one would delete the claims in its chart.
     pub(super) async fn stop_releases(&self) -> Result<()> {
-        let cluster = self.cluster().await?;
-        for namespace in self.own_namespaces().await? {
-            for record in Record::ours(cluster, &namespace).await? {
-                record.mark_down(cluster, &namespace).await?;
-            }
-            // Services have their own label, and stop afterwards in their own order.
-            if cluster.delete_workloads(&namespace, "!lakehouse/worker").await? {
-                self.project.reporter.step(&namespace).done("stopped");
-            }
+        // Services stop afterwards, in their own order.
+        let is_service = |name: &str| catalog().find(name).is_some_and(Component::is_service);
+        for record in
+            self.own_records().await?.iter().filter(|record| !record.is_down() && !is_service(&record.release))
+        {
+            record.retire(self.cluster().await?).await?;
+            self.project.reporter.step(&record.release).done("stopped");
         }
         Ok(())
     }
@@ -226,10 +221,10 @@ impl Kubernetes<'_> {
         let mut namespaces = self.own_namespaces().await?;
         // The credentials go last, so that an interrupted purge leaves no data without them.
         namespaces.sort_by_key(|namespace| *namespace == self.namespace(HOME));
+        for record in self.own_records().await? {
+            self.helm(&step).await?.uninstall(&record.release, &record.namespace).await?;
+        }
         for namespace in namespaces {
-            for record in Record::ours(cluster, &namespace).await? {
-                self.helm(&step).await?.uninstall(&record.release, &namespace).await?;
-            }
             api::if_found(cluster.all::<Namespace>().delete(&namespace, &DeleteParams::default()).await)?;
         }
         let own = api::watch(cluster.all::<Namespace>(), watcher::Config::default().labels(&self.own_selector()), ());

@@ -138,10 +138,10 @@ impl Kubernetes<'_> {
     }
 
     /// Whether or not the stack file still has the operator.
-    pub(super) async fn clear_all_jobs(&self) -> Result<()> {
+    pub(super) async fn clear_all_jobs(&self, keeps_schedules: bool) -> Result<()> {
         let namespace = self.job_namespace();
         if self.owns_namespace(&namespace).await? {
-            for kind in [SCHEDULED, APPLICATION] {
+            for kind in [SCHEDULED, APPLICATION].into_iter().skip(keeps_schedules.into()) {
                 if_found(
                     self.applications(kind)
                         .await?

@@ -1,5 +1,7 @@
 //! Copies images from Docker to the nodes, each of which has a store of its own.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use duct::cmd;
 use futures::future::try_join_all;
@@ -9,7 +11,7 @@ use super::Kind;
 use crate::events::Step;
 use crate::target::kubernetes::docker;
 use crate::target::kubernetes::image::LOCAL_PREFIX;
-use crate::tool;
+use crate::{files, tool};
 
 async fn ctr_images(node: &str, arguments: &[&str]) -> Result<String> {
     docker::run(&[&["exec", node, "ctr", "-n", "k8s.io", "images"], arguments].concat()).await
@@ -24,11 +26,13 @@ fn canonical(name: &str) -> Result<String> {
 }
 
 impl Kind {
-    fn nodes(&self, with_workers: bool) -> Vec<String> {
-        let number = |number: u32| if number == 1 { String::new() } else { number.to_string() };
-        let workers =
-            (1..=self.workers).filter(|_| with_workers).map(|index| format!("{}-worker{}", self.name, number(index)));
-        [self.node()].into_iter().chain(workers).collect()
+    fn load_mark(&self, tag: &str) -> PathBuf {
+        self.folder.join("loaded").join(files::fingerprint(&tag))
+    }
+
+    /// As far as is known without asking the nodes, which is slow.
+    pub fn was_loaded(&self, tag: &str) -> bool {
+        self.load_mark(tag).exists()
     }
 
     /// For a tag that changes with its image. Returns whether any node lacked it.
@@ -41,12 +45,16 @@ impl Kind {
                 step.doing("loading");
                 // What `kind load` does, less its copy on disk and its demand for every platform.
                 let import =
-                    cmd!("docker", "exec", "--interactive", node, "ctr", "-n", "k8s.io", "images", "import", "-");
+                    cmd!("docker", "exec", "--interactive", &node, "ctr", "-n", "k8s.io", "images", "import", "-");
                 tool::run("docker save | ctr images import", cmd!("docker", "save", tag).pipe(import)).await?;
             }
             anyhow::Ok(is_missing)
         });
-        Ok(try_join_all(loads).await?.contains(&true))
+        let was_missing = try_join_all(loads).await?.contains(&true);
+        if !self.was_loaded(tag) {
+            files::write_atomically(&self.load_mark(tag), tag, files::PRIVATE)?;
+        }
+        Ok(was_missing)
     }
 
     /// For any image that Docker has under `id`. An archive keeps no digest, and a name may since have moved to

@@ -1,57 +1,60 @@
-//! The stack's kind cluster, and the Docker volume that outlives it.
+//! The stack's kind cluster: its nodes, and what they are made from.
 
+mod checks;
+mod config;
 mod images;
+mod volumes;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use duct::cmd;
-use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::Config;
 use kube::api::{Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
+pub use self::config::{node_image, node_port, service_address};
 use super::api::{self, Cluster};
-use super::{docker, image, pods};
-use crate::error::Problem;
+use super::{docker, pods};
 use crate::events::Step;
-use crate::stack::catalog::{Component, catalog};
+use crate::packages::Platform;
+use crate::plan::{Action, Change};
+use crate::stack::catalog::catalog;
 use crate::state::State;
 use crate::state::ports::Ports;
 use crate::{files, tool};
 
 const DNS: (&str, &str) = ("kube-system", "k8s-app=kube-dns");
 const RESTART_LIMIT: Duration = Duration::from_secs(180);
-const DATA_MOUNT: &str = "/var/lakehouse";
 
-#[derive(PartialEq)]
-pub enum NodeState {
-    /// Or left half made.
-    Missing,
-    Stopped,
-    Running,
-}
-
+#[derive(Clone)]
 pub struct Kind {
-    /// Of the cluster and the volume. It ends in part of the stack's random id, so that nothing made by
+    /// Of the cluster and its data volume. It ends in part of the stack's random id, so that nothing made by
     /// hand or by another stack can have it.
     pub name: String,
     stack_id: String,
+    owner: PathBuf,
     ports: Ports,
     workers: u32,
+    state_folder: PathBuf,
+    /// Lasts as long as the cluster.
     folder: PathBuf,
 }
 
-pub fn node_image() -> String {
-    docker::image_named_by("LAKEHOUSE_NODE_IMAGE", &catalog().node_image)
-}
-
-/// Within Kubernetes' range for node ports, and the same in every release.
-pub fn node_port(well_known: u16) -> u16 {
-    30000 + well_known % 2000
+/// Written once the cluster is whole, and removed before any of it is deleted.
+#[derive(Serialize, Deserialize)]
+struct Made {
+    platform: Platform,
+    nodes: Vec<String>,
+    node_image: String,
+    port_mappings: Value,
+    /// When each node started, as of the last time that its pods could be believed.
+    boots: Vec<String>,
 }
 
 pub async fn wait_for_dns(cluster: &Cluster) -> Result<()> {
@@ -59,27 +62,25 @@ pub async fn wait_for_dns(cluster: &Cluster) -> Result<()> {
     api::wait_for("cluster DNS", cluster.watch_pods(DNS.0, DNS.1), is_serving).await
 }
 
-/// After a node restarts, the API goes on calling the old pods ready for a while; new ones cannot lie.
-pub async fn replace_pods(cluster: &Cluster, namespaces: impl Iterator<Item = &str>) -> Result<()> {
-    let replace = async {
-        for (namespace, selector) in namespaces.map(|namespace| (namespace, "!spark-role,!lakehouse/run")).chain([DNS])
-        {
-            while cluster.delete_pods(namespace, selector).await.is_err() {
-                sleep(Duration::from_millis(250)).await;
-            }
-        }
-    };
-    timeout(RESTART_LIMIT, replace).await.context("the node started, but its Kubernetes API does not answer")
+/// When each node started, unless it is not running. Nothing if one is missing.
+async fn boots(nodes: &[String]) -> Result<Option<Vec<Option<String>>>> {
+    let inspect = ["container", "inspect", "--format", "{{.State.Status}} {{.State.StartedAt}}"];
+    match docker::run(&inspect.into_iter().chain(nodes.iter().map(String::as_str)).collect::<Vec<_>>()).await {
+        Ok(lines) => Ok(Some(lines.lines().map(|line| line.strip_prefix("running ").map(str::to_owned)).collect())),
+        Err(_) => docker::platform().await.map(|_| None),
+    }
 }
 
 impl Kind {
-    pub fn new(stack: &str, state: &State, folder: PathBuf) -> Self {
+    pub fn new(stack: &str, state: &State, state_folder: PathBuf) -> Self {
         Self {
             name: format!("lakehouse-{stack}-{:.8}", state.id),
             stack_id: state.id.clone(),
+            owner: state.owner.clone(),
             ports: state.ports.clone(),
             workers: state.declared.workers,
-            folder,
+            folder: state_folder.join("kind"),
+            state_folder,
         }
     }
 
@@ -87,46 +88,70 @@ impl Kind {
         self.folder.join("kubeconfig")
     }
 
-    fn config_file(&self) -> PathBuf {
-        self.folder.join("cluster.json")
+    fn made_file(&self) -> PathBuf {
+        self.folder.join("made.json")
+    }
+
+    fn made(&self) -> Result<Option<Made>> {
+        Ok(files::read_json(&self.made_file())?.filter(|_| self.kubeconfig().exists()))
     }
 
     fn node(&self) -> String {
         format!("{}-control-plane", self.name)
     }
 
-    /// The name and state of each node.
-    async fn containers(&self) -> Result<Vec<(String, String)>> {
-        let filter = format!("label=io.x-k8s.kind.cluster={}", self.name);
-        let listing = docker::run(&["ps", "--all", "--filter", &filter, "--format", "{{.Names}} {{.State}}"]).await?;
-        Ok(listing
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .map(|(name, state)| (name.to_owned(), state.to_owned()))
-            .collect())
+    fn nodes(&self, with_workers: bool) -> Vec<String> {
+        let number = |number: u32| if number == 1 { String::new() } else { number.to_string() };
+        let workers =
+            (1..=self.workers).filter(|_| with_workers).map(|index| format!("{}-worker{}", self.name, number(index)));
+        [self.node()].into_iter().chain(workers).collect()
     }
 
+    /// Returns whether there was any.
     async fn on_every_node(&self, arguments: &[&str]) -> Result<bool> {
-        let containers = self.containers().await?;
-        let names: Vec<_> = containers.iter().map(|(name, _)| name.as_str()).collect();
-        if !names.is_empty() {
-            docker::run(&[arguments, &names].concat()).await?;
+        let filter = format!("label=io.x-k8s.kind.cluster={}", self.name);
+        let nodes = docker::run(&["ps", "--all", "--quiet", "--filter", &filter]).await?;
+        if !nodes.is_empty() {
+            docker::run(&arguments.iter().copied().chain(nodes.lines()).collect::<Vec<_>>()).await?;
         }
-        Ok(!names.is_empty())
+        Ok(!nodes.is_empty())
     }
 
-    pub async fn state(&self) -> Result<NodeState> {
-        // Writing the kubeconfig is the last thing that kind does.
-        if !self.kubeconfig().exists() {
-            return Ok(NodeState::Missing);
+    pub async fn platform(&self) -> Result<Platform> {
+        match self.made()? {
+            Some(made) => Ok(made.platform),
+            None => docker::platform().await,
         }
-        let containers = self.containers().await?;
-        Ok(if !containers.iter().any(|(name, _)| *name == self.node()) {
-            NodeState::Missing
-        } else if containers.iter().all(|(_, state)| state == "running") {
-            NodeState::Running
+    }
+
+    /// Whether its API can be believed. After a node restarts, it goes on calling the old pods ready for a while.
+    pub async fn is_running(&self) -> Result<bool> {
+        let Some(made) = self.made()? else { return Ok(false) };
+        Ok(boots(&made.nodes).await?.is_some_and(|boots| boots.into_iter().flatten().eq(made.boots)))
+    }
+
+    pub async fn plan(&self) -> Result<Change> {
+        let change = |action| Change::new("cluster", action);
+        let Some(made) = self.made()? else { return Ok(change(Action::Create)) };
+        let Some(now) = boots(&made.nodes).await? else {
+            let has_control_plane = boots(&made.nodes[..1]).await?.is_some();
+            return Ok(
+                change(if has_control_plane { Action::Replace } else { Action::Create }).because("a node was deleted")
+            );
+        };
+        Ok(if made.port_mappings != self.port_mappings() {
+            change(Action::Replace).because("its ports have changed")
+        } else if made.nodes != self.nodes(true) {
+            change(Action::Replace).because("its workers have changed")
+        } else if made.node_image != node_image() {
+            change(Action::Replace).because("its node image has changed")
+        } else if now.contains(&None) {
+            change(Action::Update).because("a node is stopped")
+        } else if !now.into_iter().flatten().eq(made.boots) {
+            // Docker restarts nodes by itself, after its own restart or the machine's.
+            change(Action::Update).because("a node has restarted")
         } else {
-            NodeState::Stopped
+            change(Action::Unchanged)
         })
     }
 
@@ -138,104 +163,67 @@ impl Kind {
         Cluster::connect(config)
     }
 
-    fn port_mappings(&self) -> Value {
-        let mappings = catalog().components().flat_map(|component| {
-            component.ports.iter().map(|(listener, port)| {
-                let host_port = self.ports.get(&component.name, listener);
-                json!({ "listenAddress": "127.0.0.1", "hostPort": host_port, "containerPort": node_port(*port) })
-            })
-        });
-        mappings.collect()
+    pub async fn create(&self, program: &Path, step: &Step) -> Result<()> {
+        let image = docker::obtain_foundation(&node_image(), step).await?;
+        self.delete().await?;
+        catalog().components().try_for_each(|component| self.ports.require_free(component))?;
+        let (config, mounts) = (self.folder.join("cluster.json"), self.mounts(&image, step).await?);
+        files::write_json(&config, &self.config(&image.name, &mounts))?;
+        let command = cmd!(program, "create", "cluster", "--config", config, "--kubeconfig", self.kubeconfig());
+        let command = command.env("KIND_EXPERIMENTAL_PROVIDER", "docker").env_remove("KIND_CLUSTER_NAME");
+        tool::run("kind create cluster", docker::for_native_platform(command)).await?;
+
+        // One replica is enough on one machine, and the usual probe notices it only after ten seconds.
+        let container = json!({ "name": "coredns", "readinessProbe": { "periodSeconds": 1, "failureThreshold": 30 } });
+        let patch = Patch::Strategic(
+            json!({ "spec": { "replicas": 1, "template": { "spec": { "containers": [container] } } } }),
+        );
+        self.connect().await?.within::<Deployment>(DNS.0).patch("coredns", &PatchParams::default(), &patch).await?;
+        self.remember().await
     }
 
-    pub fn require_same_shape(&self) -> Result<()> {
-        let config = files::read_json::<Value>(&self.config_file())?.unwrap_or_default();
-        let changed = if config["nodes"][0]["extraPortMappings"] != self.port_mappings() {
-            "ports"
-        } else if config["nodes"].as_array().map(Vec::len) != Some(1 + self.workers as usize) {
-            "workers"
-        } else {
-            return Ok(());
-        };
-        bail!(
-            Problem::failure(format!("the stack's {changed} have changed, and those of a kind cluster are fixed"))
-                .hint("run `lakehouse down`, which keeps the data, then `lakehouse up`")
+    async fn remember(&self) -> Result<()> {
+        let nodes = self.nodes(true);
+        let (platform, boots) = tokio::try_join!(docker::platform(), boots(&nodes))?;
+        let boots = boots
+            .context("a node has been deleted")?
+            .into_iter()
+            .collect::<Option<_>>()
+            .context("a node has stopped")?;
+        files::write_json(
+            &self.made_file(),
+            &Made { platform, nodes, node_image: node_image(), port_mappings: self.port_mappings(), boots },
         )
     }
 
-    pub async fn create(&self, program: &Path, step: &Step) -> Result<()> {
-        let node_image = docker::obtain_foundation(&node_image(), step).await?;
-        self.delete().await?;
-        catalog().components().try_for_each(|component| self.ports.require_free(component))?;
-        self.require_volume().await?;
-        // kind mounts only paths, never volumes by name.
-        let volume = docker::run(&["volume", "inspect", "--format", "{{.Mountpoint}}", &self.name]).await?;
-        let control_plane = json!({
-            "role": "control-plane",
-            "image": node_image,
-            "extraMounts": [{ "hostPath": volume, "containerPath": DATA_MOUNT }],
-            "extraPortMappings": self.port_mappings(),
-        });
-        let workers = (0..self.workers).map(|_| json!({ "role": "worker", "image": node_image }));
-        let config = json!({
-            "kind": "Cluster",
-            "apiVersion": "kind.x-k8s.io/v1alpha4",
-            "name": self.name,
-            "networking": { "apiServerAddress": "127.0.0.1" },
-            "nodes": std::iter::once(control_plane).chain(workers).collect::<Value>(),
-        });
-        files::write_json(&self.config_file(), &config)?;
-        let command =
-            cmd!(program, "create", "cluster", "--config", self.config_file(), "--kubeconfig", self.kubeconfig());
-        let command = command.env("KIND_EXPERIMENTAL_PROVIDER", "docker").env_remove("KIND_CLUSTER_NAME");
-        tool::run("kind create cluster", docker::for_native_platform(command)).await?;
-        if self.workers > 0 {
-            // It has the volume and the ports, so the services run there; kind opens it only when it is alone.
-            let untaint = Patch::Merge(json!({ "spec": { "taints": null } }));
-            self.connect().await?.all::<Node>().patch(&self.node(), &PatchParams::default(), &untaint).await?;
-        }
-        self.remember_boot().await
-    }
-
-    /// Made only once, so that a lost volume is never quietly replaced by an empty one.
-    async fn require_volume(&self) -> Result<()> {
-        let made = self.folder.with_file_name("kind-volume");
-        if !made.exists() {
-            let label = format!("lakehouse.stack={}", self.stack_id);
-            docker::run(&["volume", "create", "--label", &label, &self.name]).await?;
-            files::write_atomically(&made, &self.name, files::PRIVATE)?;
-        } else if !self.has_volume().await? {
-            bail!(
-                Problem::failure(format!("the Docker volume {} held the stack's tables, and is gone", self.name)).hint(
-                    format!(
-                        "switch back to the Docker engine that has it, or start empty with `docker volume create {}`",
-                        self.name
-                    )
-                )
-            );
-        }
-        Ok(())
-    }
-
-    pub async fn has_volume(&self) -> Result<bool> {
-        Ok(docker::run(&["volume", "ls", "--quiet"]).await?.lines().any(|name| name == self.name))
-    }
-
-    async fn boot_time(&self) -> Result<String> {
-        docker::run(&["inspect", "--format", "{{.State.StartedAt}}", &self.node()]).await
-    }
-
-    /// Docker also restarts the node by itself, after its own restart or the machine's.
-    pub async fn has_rebooted(&self) -> Result<bool> {
-        Ok(files::read_json(&self.folder.join("boot.json"))? != Some(self.boot_time().await?))
-    }
-
-    pub async fn remember_boot(&self) -> Result<()> {
-        files::write_json(&self.folder.join("boot.json"), &self.boot_time().await?)
-    }
-
+    /// Replaces every pod that should run, since new ones cannot lie about being ready.
     pub async fn resume(&self) -> Result<()> {
-        self.on_every_node(&["start"]).await.map(drop)
+        self.on_every_node(&["start"]).await?;
+        let cluster = self.connect().await?;
+        let replace = async || {
+            let mut namespaces = cluster
+                .all::<k8s_openapi::api::core::v1::Namespace>()
+                .list_metadata(&api::labelled(super::objects::STACK_LABEL))
+                .await?;
+            for namespace in namespaces.iter_mut().filter_map(|namespace| namespace.metadata.name.take()) {
+                cluster.delete_pods(&namespace, "!spark-role,!lakehouse/run").await?;
+            }
+            cluster.delete_pods(DNS.0, DNS.1).await
+        };
+        let keep_trying = async {
+            while replace().await.is_err() {
+                sleep(Duration::from_millis(100)).await;
+            }
+        };
+        timeout(RESTART_LIMIT, keep_trying)
+            .await
+            .context("the node started, but its Kubernetes API does not answer")?;
+        self.remember().await
+    }
+
+    /// Returns whether there was a cluster.
+    pub async fn stop(&self) -> Result<bool> {
+        Ok(self.folder.exists() && self.on_every_node(&["stop"]).await?)
     }
 
     /// All that `kind delete cluster` does, without needing kind. Returns whether there was a cluster.
@@ -243,37 +231,24 @@ impl Kind {
         if !self.folder.exists() {
             return Ok(false);
         }
-        let exists = self.on_every_node(&["rm", "--force", "--volumes"]).await?;
+        files::if_present(fs_err::remove_file(self.made_file()))?;
+        let mut existed = false;
+        // Docker carries on with a creation or removal that an interrupted command asked for.
+        for attempt in (0..100).rev() {
+            match self.on_every_node(&["rm", "--force", "--volumes"]).await {
+                Ok(false) => break,
+                Err(error) if attempt == 0 || docker::platform().await.is_err() => return Err(error),
+                Err(_) => sleep(Duration::from_millis(300)).await,
+                Ok(true) => existed = true,
+            }
+        }
         files::remove_dir(&self.folder)?;
-        Ok(exists)
-    }
-
-    pub async fn delete_volume(&self) -> Result<()> {
-        docker::run(&["volume", "rm", "--force", &self.name]).await.map(drop)
-    }
-
-    /// Makes the component's folder in the volume, and returns its path on the node.
-    pub async fn data_folder(&self, component: &Component) -> Result<String> {
-        let (path, user) = (format!("{DATA_MOUNT}/{}", component.name), image::USER_ID);
-        docker::run(&["exec", &self.node(), "install", "-d", "-m", "700", "-o", user, "-g", user, &path]).await?;
-        Ok(path)
+        Ok(existed)
     }
 
     /// Asked on the node, because Docker's proxy on the host accepts connections that lead nowhere.
     pub async fn routes(&self, well_known_port: u16) -> bool {
         let connect = format!(": </dev/tcp/$HOSTNAME/{}", node_port(well_known_port));
         docker::run(&["exec", &self.node(), "timeout", "1", "bash", "-c", &connect]).await.is_ok()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_two_listeners_share_a_node_port() {
-        let ports: Vec<_> = catalog().components().flat_map(|component| component.ports.values()).collect();
-        let node_ports: std::collections::BTreeSet<_> = ports.iter().map(|port| node_port(**port)).collect();
-        assert_eq!(node_ports.len(), ports.len());
     }
 }

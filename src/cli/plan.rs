@@ -1,0 +1,57 @@
+use anyhow::Result;
+use serde_json::json;
+
+use super::Exited;
+use crate::plan::Change;
+use crate::project::Project;
+use crate::stack::model::TargetName;
+use crate::{converge, seed};
+
+const HAS_CHANGES: u8 = 3;
+
+/// Show what `up` would change, without changing it
+#[derive(clap::Args)]
+#[command(after_help = "Example: lakehouse plan --check")]
+pub struct Plan {
+    /// The target to plan for [default: the one that `up` would use]
+    #[arg(long)]
+    target: Option<TargetName>,
+    /// Exit with status 3 if there is anything to change
+    #[arg(long)]
+    check: bool,
+    /// Print the plan as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Plan {
+    pub async fn run(self, project: &Project) -> Result<()> {
+        let (instance, changes) = converge::preview(project, self.target).await?;
+        let (stale, needed) =
+            (seed::stale(&instance).await?, changes.iter().filter(|change| change.is_needed()).count());
+        let printed = if self.json {
+            let stale: Vec<_> = stale.iter().map(|(name, reason)| json!({ "name": name, "reason": reason })).collect();
+            super::print_json(
+                &json!({ "stack": project.stack.name, "target": instance.state.target, "changes": changes, "stale_seeds": stale }),
+            )
+        } else {
+            let seeds =
+                stale.iter().map(|(name, reason)| format!("{:9} {:24} {reason}\n", "stale", format!("seed {name}")));
+            super::print(
+                format!("Stack {} on {}\n", project.stack.name, instance.state.target)
+                    + &changes.iter().map(lines).chain(seeds).collect::<String>(),
+            )
+        };
+        project.reporter.note(&match (needed, stale.is_empty()) {
+            (0, true) => "Nothing to change".to_owned(),
+            (0, false) => "Nothing to change. `lakehouse seed` loads what is stale".to_owned(),
+            _ => format!("{needed} to change. Next: lakehouse up"),
+        });
+        if self.check && needed > 0 { Err(Exited(HAS_CHANGES).into()) } else { printed }
+    }
+}
+
+fn lines(change: &Change) -> String {
+    let summary = format!("{:9} {:24} {}", change.action.to_string(), change.name, change.reasons.join("; "));
+    change.diff.iter().fold(summary.trim_end().to_owned() + "\n", |text, line| text + "    " + line + "\n")
+}

@@ -1,0 +1,19 @@
+use anyhow::Result;
+
+use crate::converge;
+use crate::project::Project;
+
+/// Free the stack's CPU and memory, keeping its cluster for a quick `up`
+#[derive(clap::Args)]
+#[command(after_help = "Example: lakehouse stop")]
+pub struct Stop {}
+
+impl Stop {
+    pub async fn run(self, project: &Project) -> Result<()> {
+        project.reporter.note(match converge::stop(project).await? {
+            true => "The stack is stopped. `lakehouse up` resumes it",
+            false => "The stack has not been started, so there is nothing to stop",
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,44 @@
+//! Buckets are created, and never deleted.
+
+use anyhow::Result;
+
+use crate::events::Step;
+use crate::instance::Instance;
+use crate::job;
+use crate::plan::{Action, Change};
+use crate::s3::S3;
+use crate::stack::catalog::{MINIO, catalog};
+use crate::target::Health;
+
+async fn missing<'a>(instance: &Instance<'a>, s3: &S3) -> Result<Vec<&'a str>> {
+    let existing = s3.buckets().await?;
+    Ok(instance.project.stack.buckets().into_iter().filter(|bucket| !existing.contains(*bucket)).collect())
+}
+
+pub async fn changes(instance: &Instance<'_>) -> Result<Vec<Change>> {
+    let stack = &instance.project.stack;
+    if !stack.has(MINIO) {
+        return Ok(Vec::new());
+    }
+    let listing = async {
+        anyhow::ensure!(instance.target.observe(catalog().get(MINIO)).await?.health == Health::Ready);
+        missing(instance, &instance.s3().await?).await
+    };
+    let missing = listing.await.ok();
+    let change = |bucket: &str| match &missing {
+        Some(missing) => Change::unless_present(format!("bucket {bucket}"), !missing.contains(&bucket)),
+        None => Change::new(format!("bucket {bucket}"), Action::Create).because("unless MinIO turns out to have it"),
+    };
+    Ok(stack.buckets().into_iter().map(change).collect())
+}
+
+pub async fn create(instance: &Instance<'_>, step: &Step) -> Result<()> {
+    let s3 = instance.s3().await?;
+    let missing = missing(instance, &s3).await?;
+    for bucket in &missing {
+        s3.create_bucket(bucket).await?;
+    }
+    job::open_job_files(&s3).await?;
+    step.done(if missing.is_empty() { "unchanged" } else { "created" });
+    Ok(())
+}

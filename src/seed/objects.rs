@@ -1,0 +1,102 @@
+//! Mirrors a seed's files into its bucket.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::inspect::SourceFile;
+use super::record::{Entry, Record};
+use super::source::Source;
+use crate::events::Step;
+use crate::s3::{Object, S3};
+
+const PARALLEL_FILES: usize = 16;
+
+/// The caller completes `record` and writes it. Returns whether there was anything to do.
+pub async fn mirror(
+    s3: &S3,
+    source: &Source<'_>,
+    files: &[SourceFile],
+    record: &mut Record,
+    step: &Step,
+) -> Result<bool> {
+    let &Source { name, seed, is_sample, project } = source;
+    let stack = &project.stack;
+    let placed =
+        seed.to.iter().flat_map(|to| files.iter().map(|file| (Object::new(&to.bucket, file.name.clone()), file)));
+    let wanted: BTreeMap<Object, &SourceFile> = placed.collect();
+    if record.objects.keys().any(|object| !wanted.contains_key(object)) {
+        // A file that has moved to another seed is now that seed's to keep.
+        for other in stack.seeds.keys().filter(|other| *other != name) {
+            let theirs = Record::read(s3, other).await?.unwrap_or_default().objects;
+            record.objects.retain(|object, _| wanted.contains_key(object) || !theirs.contains_key(object));
+        }
+    }
+    let mut stored = BTreeMap::new();
+    if let Some(to) = &seed.to {
+        let listing = s3.list(&to.bucket, to.prefix.split('{').next().unwrap_or_default()).await?;
+        stored.extend(listing.into_iter().map(|(object, found)| (object, found.etag)));
+    }
+    for object in record.objects.keys() {
+        // It is outside the listing if `to:` has changed.
+        if !stored.contains_key(object) {
+            stored.extend(s3.etag(object).await?.map(|etag| (object.clone(), etag)));
+        }
+    }
+
+    let is_current = |object: &Object, file: &SourceFile| {
+        record.objects.get(object).is_some_and(|entry| {
+            entry.hash == file.facts.hash && entry.etag.is_some() && entry.etag.as_ref() == stored.get(object)
+        })
+    };
+    let uploads: Vec<_> = wanted
+        .iter()
+        .map(|(object, file)| (object, *file))
+        .filter(|(object, file)| !is_current(object, file))
+        .collect();
+    let stale: Vec<_> = record.objects.keys().filter(|object| !wanted.contains_key(object)).cloned().collect();
+    if uploads.is_empty() && stale.is_empty() {
+        return Ok(false);
+    }
+    let touched = uploads.iter().map(|(object, _)| *object).chain(&stale);
+    let overwritten: Vec<_> = touched.filter_map(|object| stored.get_key_value(object)).collect();
+    confirm_losses(name, record, &overwritten, is_sample, step)?;
+
+    // Recorded first, so that the next run knows as its own whatever an interrupted one uploaded.
+    record.is_complete = false;
+    record.is_sample = is_sample && (record.is_sample || record.objects.is_empty());
+    record.objects.extend(uploads.iter().map(|(object, file)| ((*object).clone(), Entry::pending(file))));
+    record.write(s3, name).await?;
+
+    step.transferring("uploading", Some(uploads.iter().map(|(_, file)| file.size()).sum()));
+    let upload = async |&(object, file): &(&Object, &SourceFile)| {
+        let etag = s3.upload(&file.path, object, &|bytes| step.transferred(bytes)).await?;
+        file.require_unchanged()?;
+        anyhow::Ok((object.clone(), Entry { etag: Some(etag), ..Entry::pending(file) }))
+    };
+    let uploaded: Vec<_> = stream::iter(&uploads).map(upload).buffer_unordered(PARALLEL_FILES).try_collect().await?;
+    record.objects.extend(uploaded);
+    s3.delete_all(stale.iter().filter(|object| stored.contains_key(object))).await?;
+    record.objects.retain(|object, _| wanted.contains_key(object));
+    Ok(true)
+}
+
+/// Asks before losing anything that running the seed again could not cheaply bring back.
+fn confirm_losses(
+    name: &str,
+    record: &Record,
+    overwritten: &[(&Object, &String)],
+    is_sample: bool,
+    step: &Step,
+) -> Result<()> {
+    let foreign: Vec<_> = overwritten.iter().filter(|(object, etag)| !record.wrote(object, etag)).collect();
+    if let [(first, _), others @ ..] = &foreign[..] {
+        let more = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        step.reporter.confirm(&format!("Seed {name} did not write what is now at {first}{more}. Replace it?"))?;
+    }
+    if is_sample && !record.is_sample && overwritten.len() > foreign.len() {
+        super::confirm_sample(name, step)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,198 @@
+//! Finds the delimiter, the header and the rows of a CSV file as people save it.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::Read;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail};
+use csv::{ByteRecord, ReaderBuilder, StringRecord};
+use regex::Regex;
+
+use super::column_name;
+use super::survey::{Field, Header, Sink};
+use crate::error::Problem;
+use crate::stack::seed::CsvOptions;
+
+pub const ROW_LIMIT: u64 = 16 << 20;
+const SAMPLE_SIZE: u64 = 1 << 20;
+const SAMPLE_ROWS: usize = 200;
+/// Commas last, since they also stand within numbers.
+const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
+/// Read after the file. Only a quote that was never closed keeps it from being a row of its own.
+const END: &str = "\n\u{1}";
+
+fn reader<R: Read>(input: R, delimiter: u8) -> csv::Reader<R> {
+    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(input)
+}
+
+fn filled(row: &ByteRecord) -> usize {
+    row.iter().filter(|cell| !cell.trim_ascii().is_empty()).count()
+}
+
+/// The delimiter that gives the most rows one width, and that width.
+fn shape(sample: &[u8], given: Option<char>) -> (u8, usize) {
+    let candidates = given.map_or(DELIMITERS.to_vec(), |given| vec![given as u8]);
+    let (fallback, lines) =
+        (candidates[candidates.len() - 1], sample.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty()));
+    let shapes = candidates.into_iter().filter_map(|delimiter| {
+        let mut counts = BTreeMap::<usize, usize>::new();
+        let rows = reader(sample, delimiter).into_byte_records().map_while(Result::ok).filter(|row| filled(row) > 0);
+        rows.take(SAMPLE_ROWS).for_each(|row| *counts.entry(row.len()).or_default() += 1);
+        let (width, rows) = counts.into_iter().max_by_key(|(width, rows)| (*rows, *width))?;
+        (width > 1).then_some((rows, delimiter, width))
+    });
+    // One column of `1,5` or `Smith, Jo` under a header with no delimiter is one column.
+    let is_alone =
+        |delimiter: u8| lines.clone().next().is_some_and(|line| !line.contains(&delimiter)) && delimiter == b',';
+    let best = shapes.rev().max_by_key(|(rows, ..)| *rows);
+    best.map_or((fallback, 1), |(_, delimiter, width)| {
+        (delimiter, if width == 2 && is_alone(delimiter) && given.is_none() { 1 } else { width })
+    })
+}
+
+/// A title or a note has few cells, however many delimiters a spreadsheet padded it with.
+fn is_header(row: &ByteRecord, width: usize) -> bool {
+    // A table's index has no name.
+    let names = filled(row) + usize::from(row.len() > 1 && row[0].is_empty());
+    names * 2 > width && !(row[0].starts_with(b"#") && row.len() != width)
+}
+
+struct Rows<'a> {
+    reader: csv::Reader<std::io::Take<std::io::Chain<fs_err::File, &'static [u8]>>>,
+    name: &'a str,
+    /// Of the last row read.
+    line: u64,
+}
+
+impl Rows<'_> {
+    fn fault(&self, line: u64, message: impl std::fmt::Display) -> Problem {
+        Problem::input(format!("{}:{line}: {message}", self.name))
+    }
+
+    /// The next that is not blank, with its line.
+    fn next(&mut self) -> Result<Option<(StringRecord, u64)>> {
+        let mut row = ByteRecord::with_capacity(256, 32);
+        loop {
+            self.reader.get_mut().set_limit(ROW_LIMIT);
+            let has_row = self.reader.read_byte_record(&mut row)?;
+            // Counted back from its end, since its start would be that of any blank lines before it.
+            let within = row.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
+            let after = self.reader.position().line() - within;
+            if has_row {
+                self.line = row.position().map_or(after, |start| (after - 1).max(start.line())).max(self.line + 1);
+            }
+            if !has_row || self.reader.get_ref().limit() == 0 {
+                let limit = ROW_LIMIT >> 20;
+                bail!(self.fault(
+                    self.line,
+                    format!("a quote is never closed, or the row is longer than the limit of {limit} MiB")
+                ));
+            }
+            if row.as_slice() == &END.as_bytes()[1..] {
+                return Ok(None);
+            }
+            if row.as_slice().ends_with(END.as_bytes()) {
+                bail!(self.fault(self.line, "a quote is never closed"));
+            }
+            if filled(&row) > 0 {
+                let text = StringRecord::from_byte_record(row).ok().filter(|row| !row.as_slice().contains('\0'));
+                return Ok(Some((
+                    text.with_context(|| {
+                        self.fault(self.line, "this is not UTF-8 text").hint("save it as \"CSV UTF-8\"")
+                    })?,
+                    self.line,
+                )));
+            }
+        }
+    }
+}
+
+fn is_total(row: &StringRecord) -> bool {
+    static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)^\s*((grand|sub) ?)?(totals?|sum)\s*:?\s*$").expect("the pattern is fixed and valid")
+    });
+    row.iter().find(|cell| !cell.is_empty()).is_some_and(|cell| TOTAL.is_match(cell))
+}
+
+pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink) -> Result<()> {
+    let mut sample = Vec::new();
+    fs_err::File::open(path)?.take(SAMPLE_SIZE).read_to_end(&mut sample)?;
+    if ["<!doctype html", "<html"].iter().any(|mark| {
+        sample.trim_ascii_start().get(..mark.len()).is_some_and(|start| start.eq_ignore_ascii_case(mark.as_bytes()))
+    }) {
+        bail!(
+            Problem::input(format!("{name} is a web page, not CSV"))
+                .hint("it may be an error page saved under that name")
+        );
+    }
+    let (delimiter, width) = shape(&sample, options.delimiter);
+    let mut rows =
+        Rows { reader: reader(fs_err::File::open(path)?.chain(END.as_bytes()).take(0), delimiter), name, line: 0 };
+    let (first, line) = loop {
+        let (row, line) = rows.next()?.with_context(|| {
+            Problem::input(format!("{name} has no header")).hint("give its line, as in `csv: { header: 1 }`")
+        })?;
+        if options.header.map_or(is_header(row.as_byte_record(), width), |given| line >= given) {
+            break (row, line);
+        }
+        sink.note(format!(
+            "{name}:{line}: left out as a title: {:.60}",
+            row.iter().collect::<Vec<_>>().join(" ").trim_end()
+        ));
+    };
+    let has_header = options.header != Some(0);
+    let names: Vec<_> =
+        first.iter().map(|cell| if has_header { cell.trim().to_owned() } else { String::new() }).collect();
+    let mut columns = Vec::new();
+    for (number, written) in (1..).zip(&names) {
+        let column =
+            sink.column(&if written.is_empty() { format!("column_{number}") } else { column_name(written) })?;
+        if columns.contains(&column) {
+            bail!(
+                rows.fault(line, format!("two columns are named {}", column_name(written))).hint("rename one of them")
+            );
+        }
+        columns.push(column);
+    }
+    // Spaces around every name are the file's layout, and so are those around its values.
+    let is_padded = first.len() > 1 && first.iter().skip(1).all(|cell| cell.starts_with(' '));
+    let needed = names.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |last| last + 1);
+    sink.header(Header { names, line, delimiter }, &columns)?;
+
+    let mut held = VecDeque::from_iter((!has_header).then(|| (first.clone(), line)));
+    loop {
+        let next = rows.next()?;
+        let is_last = next.is_none();
+        // Files that were joined repeat their header.
+        held.extend(next.filter(|(row, _)| !(has_header && first.len() > 1 && *row == first)));
+        while held.len() > options.footer.unwrap_or(0) + usize::from(!is_last) {
+            let Some((row, line)) = held.pop_front() else { break };
+            let footer = "`csv: { footer: 1 }` leaves out a last row that is not data";
+            if row.len() < needed || row.iter().skip(columns.len()).any(|cell| !cell.trim().is_empty()) {
+                let hint =
+                    format!("a value with a `{}` in it needs quotes; {footer}", char::from(delimiter).escape_default());
+                bail!(
+                    rows.fault(line, format!("this row has {} fields, and the header has {needed}", row.len()))
+                        .hint(hint)
+                );
+            }
+            if is_last && options.footer.is_none() && is_total(&row) {
+                bail!(
+                    rows.fault(line, "this looks like a total, not a row of data")
+                        .hint(format!("{footer}, and `footer: 0` keeps it"))
+                );
+            }
+            for (column, cell) in columns.iter().zip(&row) {
+                sink.field(
+                    *column,
+                    Field { text: if is_padded { cell.trim() } else { cell }, is_string: false, line },
+                )?;
+            }
+            sink.end_row()?;
+        }
+        if is_last {
+            return Ok(());
+        }
+    }
+}

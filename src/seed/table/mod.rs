@@ -1,0 +1,181 @@
+//! Makes an Iceberg table of a seed. Its files are staged in S3, and Trino replaces the table in one commit.
+
+mod csv;
+mod json;
+mod stage;
+mod survey;
+mod values;
+
+use anyhow::{Context, Result, bail};
+
+use self::stage::{Column, STAGING, Staged};
+use super::inspect::SourceFile;
+use super::record::{Record, Table};
+use super::source::Source;
+use crate::error::{Problem, suggest};
+use crate::events::Step;
+use crate::instance::Instance;
+use crate::s3::S3;
+use crate::stack::seed::Seed;
+use crate::stack::{INTERNAL_BUCKET, partition_field};
+use crate::trino::{Trino, identifier, literal};
+
+const STAGING_TABLE: &str = "hive.default.lakehouse_staging";
+/// Marks a seed's queries, which go on running if the command that sent them is killed.
+const QUERY_SOURCE: &str = "lakehouse-seed";
+
+/// In lower case, as Trino has them, and with underscores for spaces.
+fn column_name(written: &str) -> String {
+    written.split_whitespace().collect::<Vec<_>>().join("_").to_lowercase()
+}
+
+/// A table's current snapshot.
+struct Present {
+    snapshot: String,
+    /// Its rows, if it replaced the table whole.
+    rows_when_new: Option<String>,
+}
+
+async fn present(trino: &Trino, schema: &str, table: &str) -> Result<Option<Present>> {
+    let of = |suffix: &str| format!("lakehouse.{}.{}", identifier(schema), identifier(&format!("{table}${suffix}")));
+    let sql = format!(
+        "SELECT snapshot_id, IF(parent_id IS NULL, element_at(summary, 'total-records')) FROM {} JOIN {} USING (snapshot_id) WHERE name = 'main'",
+        of("snapshots"),
+        of("refs")
+    );
+    match trino.first_rows(&sql, usize::MAX).await {
+        Err(error) if crate::trino::is_not_found(&error) => Ok(None),
+        result => Ok(result?.rows.first().map(|row| Present {
+            snapshot: row[0].text().unwrap_or_default().into_owned(),
+            rows_when_new: row[1].text().map(String::from),
+        })),
+    }
+}
+
+/// The caller completes `record` and writes it. Returns whether there was anything to do.
+pub async fn load(
+    instance: &Instance<'_>,
+    s3: &S3,
+    source: &Source<'_>,
+    files: &[SourceFile],
+    record: &mut Record,
+    step: &Step,
+) -> Result<bool> {
+    let (schema, table) = source.seed.table_name().context("the seed has no table")?;
+    let (name, made_from) = (format!("lakehouse.{schema}.{table}").to_lowercase(), source.fingerprint_of(files, true));
+    let trino =
+        instance.trino().await?.with_source(QUERY_SOURCE).with_property("hive.timestamp_precision", "MICROSECONDS");
+    if record.table.is_some() && !record.is_complete {
+        stop_orphans(&trino).await?;
+    }
+    let (before, recorded) =
+        (present(&trino, schema, table).await?, record.table.as_ref().filter(|recorded| recorded.name == name));
+    let is_ours = before.as_ref().zip(recorded).is_some_and(|(before, recorded)| {
+        // An interrupted seed may have committed, and not lived to say so.
+        recorded.snapshot.as_ref() == Some(&before.snapshot)
+            || (!record.is_complete && before.rows_when_new == Some(recorded.rows.to_string()))
+    });
+    if is_ours && record.is_complete && recorded.is_some_and(|recorded| recorded.made_from == made_from) {
+        return Ok(false);
+    }
+    if before.is_some() && !is_ours {
+        step.reporter
+            .confirm(&format!("Table {name} has rows that seed {} did not write. Replace it?", source.name))?;
+    } else if before.is_some() && source.is_sample && !record.is_sample {
+        super::confirm_sample(source.name, step)?;
+    }
+
+    clear_staging(&trino, s3).await?;
+    let replace = async {
+        let staged = stage::all(s3, source.seed, files, step).await?;
+        let statement =
+            creation(&staged.columns, source.seed, &format!("lakehouse.{}.{}", identifier(schema), identifier(table)))?;
+        record.is_complete = false;
+        record.is_sample = source.is_sample && (record.is_sample || before.is_none());
+        record.table = Some(Table {
+            name: name.clone(),
+            made_from,
+            rows: staged.rows,
+            snapshot: before.map(|before| before.snapshot),
+        });
+        record.write(s3, source.name).await?;
+        step.doing("writing the table");
+        for sql in
+            [format!("CREATE SCHEMA IF NOT EXISTS lakehouse.{}", identifier(schema)), staging_table(&staged), statement]
+        {
+            trino
+                .first_rows(&sql, usize::MAX)
+                .await
+                .with_context(|| format!("cannot make {name}, which is left as it was"))?;
+        }
+        anyhow::Ok(())
+    };
+    let result = replace.await;
+    result.and(clear_staging(&trino, s3).await)?;
+    let snapshot = present(&trino, schema, table).await?.map(|after| after.snapshot);
+    record.table.iter_mut().for_each(|table| table.snapshot.clone_from(&snapshot));
+    Ok(true)
+}
+
+async fn stop_orphans(trino: &Trino) -> Result<()> {
+    let listing = format!(
+        "SELECT query_id FROM system.runtime.queries WHERE source = '{QUERY_SOURCE}' AND query LIKE 'CREATE%' AND state NOT IN ('FINISHED', 'FAILED')"
+    );
+    while let Some(row) = trino.first_rows(&listing, usize::MAX).await?.rows.pop() {
+        // It may end by itself at any moment.
+        let _ = trino
+            .first_rows(
+                &format!(
+                    "CALL system.runtime.kill_query({}, 'abandoned')",
+                    literal(&row[0].text().unwrap_or_default())
+                ),
+                usize::MAX,
+            )
+            .await;
+    }
+    Ok(())
+}
+
+async fn clear_staging(trino: &Trino, s3: &S3) -> Result<()> {
+    trino.first_rows(&format!("DROP TABLE IF EXISTS {STAGING_TABLE}"), usize::MAX).await?;
+    s3.delete_all(s3.list(INTERNAL_BUCKET, STAGING).await?.keys()).await
+}
+
+fn staging_table(staged: &Staged) -> String {
+    let (fields, format) = (staged.fields.join(", "), staged.format);
+    format!(
+        "CREATE TABLE {STAGING_TABLE} ({fields}) WITH (format = '{format}', external_location = 's3a://{INTERNAL_BUCKET}/{STAGING}')"
+    )
+}
+
+fn creation(columns: &[Column], seed: &Seed, table: &str) -> Result<String> {
+    let require = |written: &str, key: &str| {
+        let (name, known) = (column_name(written), columns.iter().map(|column| &column.name));
+        if !known.clone().any(|known| *known == name) {
+            bail!(Problem::input(format!("`{key}` names {written}, which is not a column; {}", suggest(&name, known))));
+        }
+        Ok(name)
+    };
+    let given = seed
+        .columns
+        .iter()
+        .map(|(column, sql_type)| Ok((require(column, "columns")?, sql_type)))
+        .collect::<Result<std::collections::BTreeMap<_, _>>>()?;
+    let selected = columns.iter().map(|Column { name, expression, sql_type }| {
+        let sql_type = given.get(name).copied().unwrap_or(sql_type);
+        let is_nested = ["array", "map", "row"].iter().any(|kind| sql_type.to_lowercase().starts_with(kind));
+        // Iceberg's text has no length, so a cast to one would only cut values short.
+        let sql_type = if sql_type.to_lowercase().contains("char") && !is_nested { "varchar" } else { sql_type };
+        format!("CAST({expression} AS {sql_type}) AS {}", identifier(name))
+    });
+    let mut partitioning = Vec::new();
+    for (transform, column, rest) in seed.partition_by.iter().filter_map(|field| partition_field(field)) {
+        let column = identifier(&require(column, "partition_by")?);
+        partitioning
+            .push(literal(&transform.map_or(column.clone(), |transform| format!("{transform}({column}{rest})"))));
+    }
+    let (partitioning, selected) = (partitioning.join(", "), selected.collect::<Vec<_>>().join(", "));
+    Ok(format!(
+        "CREATE OR REPLACE TABLE {table} WITH (partitioning = ARRAY[{partitioning}]) AS SELECT {selected} FROM {STAGING_TABLE}"
+    ))
+}

@@ -1,0 +1,341 @@
+//! Works out each column's type from all of its values, and refuses to guess where two answers would differ.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use indexmap::IndexMap;
+
+use super::column_name;
+use super::values::{READINGS, Reading, Shape, is_null_mark};
+use crate::error::Problem;
+use crate::stack::seed::{CsvOptions, DateOrder, DecimalMark, Seed};
+
+const COLUMN_LIMIT: usize = 2000;
+/// This few odd values among this many regular ones are more likely a mistake than a sign of text.
+const STRAYS: u64 = 2;
+const REGULARS: u64 = 20;
+
+pub struct Field<'a> {
+    pub text: &'a str,
+    /// The file itself says that it is text, as JSON does.
+    pub is_string: bool,
+    pub line: u64,
+}
+
+/// The header of a CSV file.
+pub struct Header {
+    /// As written, one for each column.
+    pub names: Vec<String>,
+    pub line: u64,
+    pub delimiter: u8,
+}
+
+pub trait Sink {
+    fn begin_file(&mut self, name: &str) -> Result<()>;
+    fn header(&mut self, _header: Header, _columns: &[usize]) -> Result<()> {
+        Ok(())
+    }
+    fn note(&mut self, _text: String) {}
+    fn column(&mut self, name: &str) -> Result<usize>;
+    fn field(&mut self, column: usize, field: Field) -> Result<()>;
+    fn end_row(&mut self) -> Result<()>;
+}
+
+#[derive(Default)]
+struct Fit {
+    misses: u64,
+    /// As `file:line`, with the value.
+    first_miss: Option<(String, String)>,
+    shape: Shape,
+}
+
+#[derive(Default)]
+struct Tally {
+    given_type: Option<String>,
+    header: Option<String>,
+    has_text: bool,
+    values: u64,
+    fits: [Fit; READINGS.len()],
+    /// The first value that two readings take differently, and where.
+    first_doubt: Option<(String, String)>,
+}
+
+pub struct Conclusion {
+    reading: Option<Reading>,
+    pub sql_type: String,
+    /// It has neither a name nor any value, as after a trailing delimiter.
+    pub is_blank: bool,
+    pub is_nested: bool,
+    is_whole: bool,
+}
+
+impl Conclusion {
+    /// Nothing for NULL.
+    pub fn canonical<'a>(&self, field: &Field<'a>) -> Option<Cow<'a, str>> {
+        let Some(reading) = self.reading else {
+            return (field.is_string || !field.text.is_empty()).then_some(field.text.into());
+        };
+        let (text, _) = reading.read(field.text.trim())?;
+        // Programs write 3.0 in a column of whole numbers that has gaps.
+        Some(
+            match text
+                .split_once('.')
+                .filter(|(_, fraction)| self.is_whole && fraction.bytes().all(|digit| digit == b'0'))
+            {
+                Some((whole, _)) => whole.to_owned().into(),
+                None => text,
+            },
+        )
+    }
+}
+
+pub struct Survey {
+    options: CsvOptions,
+    is_csv: bool,
+    given_types: BTreeMap<String, String>,
+    file: String,
+    first_header: Option<(String, Header)>,
+    columns: IndexMap<String, Tally>,
+    pub rows: u64,
+    pub notes: Vec<String>,
+}
+
+/// Whether values of a type that the user gave are read in this way.
+fn suits(reading: Reading, sql_type: &str) -> bool {
+    let prefixes: &[_] = match reading {
+        Reading::Boolean => &["boolean"],
+        Reading::Number(_) => &["tinyint", "smallint", "int", "bigint", "decimal", "real", "double"],
+        Reading::Date(_) => &["date", "timestamp"],
+    };
+    prefixes.iter().any(|prefix| sql_type.starts_with(prefix))
+}
+
+impl Sink for Survey {
+    fn begin_file(&mut self, name: &str) -> Result<()> {
+        name.clone_into(&mut self.file);
+        Ok(())
+    }
+
+    fn header(&mut self, header: Header, columns: &[usize]) -> Result<()> {
+        for (index, (name, tally)) in self.columns.iter_mut().enumerate() {
+            let written =
+                columns.iter().position(|column| *column == index).map(|position| header.names[position].clone());
+            let is_named = written.as_ref().or(tally.header.as_ref()).is_some_and(|written| !written.is_empty());
+            if let Some((first, _)) =
+                self.first_header.as_ref().filter(|_| is_named && written.is_some() != tally.header.is_some())
+            {
+                bail!(Problem::input(format!("only one of {first} and {} has the column {name}", self.file)));
+            }
+            tally.header = tally.header.take().or(written);
+        }
+        self.first_header.get_or_insert((self.file.clone(), header));
+        Ok(())
+    }
+
+    fn note(&mut self, text: String) {
+        self.notes.push(text);
+    }
+
+    fn column(&mut self, name: &str) -> Result<usize> {
+        if let Some(index) = self.columns.get_index_of(name) {
+            return Ok(index);
+        }
+        if self.columns.len() == COLUMN_LIMIT {
+            bail!(Problem::input(format!("{} has more than the limit of {COLUMN_LIMIT} columns", self.file)));
+        }
+        Ok(self
+            .columns
+            .insert_full(name.to_owned(), Tally { given_type: self.given_types.get(name).cloned(), ..Tally::default() })
+            .0)
+    }
+
+    fn field(&mut self, column: usize, field: Field) -> Result<()> {
+        let (tally, text) = (&mut self.columns[column], field.text.trim());
+        tally.has_text |= !text.is_empty();
+        if text.is_empty() || (!field.is_string && is_null_mark(text)) {
+            return Ok(());
+        }
+        tally.values += 1;
+        let (here, mut earlier) = (|| (format!("{}:{}", self.file, field.line), format!("{text:.60}")), None);
+        for (reading, fit) in READINGS.iter().zip(&mut tally.fits).filter(|(_, fit)| fit.misses <= STRAYS) {
+            // JSON has no dates of its own, and its other strings are meant as strings.
+            let may_be = !field.is_string || tally.given_type.is_some() || *reading == Reading::Date(DateOrder::Ymd);
+            let Some((spelt, shape)) = may_be.then(|| reading.read(text)).flatten() else {
+                fit.misses += 1;
+                fit.first_miss.get_or_insert_with(here);
+                continue;
+            };
+            fit.shape.widen(shape);
+            if earlier.as_ref().is_some_and(|earlier| *earlier != spelt) || shape.has_short_year {
+                tally.first_doubt.get_or_insert_with(here);
+            }
+            earlier = Some(spelt);
+        }
+        Ok(())
+    }
+
+    fn end_row(&mut self) -> Result<()> {
+        self.rows += 1;
+        Ok(())
+    }
+}
+
+impl Tally {
+    /// Those that take every value.
+    fn readings(&self) -> impl Iterator<Item = (Reading, &Shape)> {
+        let all = READINGS.into_iter().zip(&self.fits).filter(|(_, fit)| fit.misses == 0 && self.values > 0);
+        all.filter(|(reading, _)| self.given_type.as_ref().is_none_or(|given| suits(*reading, given)))
+            .map(|(reading, fit)| (reading, &fit.shape))
+    }
+}
+
+impl Survey {
+    pub fn new(seed: &Seed, is_csv: bool) -> Self {
+        let given_types =
+            seed.columns.iter().map(|(name, sql_type)| (column_name(name), sql_type.to_lowercase())).collect();
+        Self {
+            options: seed.csv,
+            is_csv,
+            given_types,
+            file: String::new(),
+            first_header: None,
+            columns: IndexMap::new(),
+            rows: 0,
+            notes: Vec::new(),
+        }
+    }
+
+    /// How the file is known to write numbers and dates: by the user's word, or by a column that leaves no doubt.
+    fn conventions(&self) -> Vec<Reading> {
+        let mut known: Vec<_> = self
+            .options
+            .decimal
+            .map(Reading::Number)
+            .into_iter()
+            .chain(self.options.dates.map(Reading::Date))
+            .collect();
+        let uses_semicolons = self.first_header.as_ref().is_some_and(|(_, header)| header.delimiter != b',');
+        for reading in READINGS {
+            let is_shown = self.columns.values().any(|tally| {
+                matches!(tally.readings().collect::<Vec<_>>()[..], [(only, shape)] if only == reading && (shape.scale > 0 || matches!(only, Reading::Date(_))))
+            });
+            // Between commas, `"1,2"` may as well be a list.
+            let is_believable = reading != Reading::Number(DecimalMark::Comma) || uses_semicolons;
+            if is_shown && is_believable && reading != Reading::Date(DateOrder::Ymd) {
+                known.push(reading);
+            }
+        }
+        known
+    }
+
+    fn choose(&self, name: &str, tally: &Tally, conventions: &[Reading]) -> Result<Option<(Reading, Shape)>> {
+        let as_text = format!("`columns: {{ {name}: varchar }}` keeps it as text");
+        let mut readings: Vec<_> = tally.readings().collect();
+        let Some(&(first, shape)) = readings.first() else {
+            let is_expected = |reading: Reading, fit: &Fit| match &tally.given_type {
+                Some(given) => suits(reading, given),
+                None => fit.misses <= STRAYS && tally.values >= REGULARS && !fit.shape.is_code,
+            };
+            let nearest = READINGS
+                .into_iter()
+                .zip(&tally.fits)
+                .filter(|(reading, fit)| is_expected(*reading, fit))
+                .min_by_key(|(_, fit)| fit.misses);
+            let Some((reading, Fit { first_miss: Some((place, value)), .. })) = nearest else { return Ok(None) };
+            bail!(
+                Problem::input(format!(
+                    "{place}: `{value}` is not {}, unlike the rest of column {name}",
+                    reading.noun()
+                ))
+                .hint(format!("correct it, or {as_text}"))
+            );
+        };
+        if shape.is_code && tally.given_type.is_none() {
+            return Ok(None);
+        }
+        let (place, value) =
+            tally.first_doubt.clone().unwrap_or_else(|| tally.fits[1].first_miss.clone().unwrap_or_default());
+        if shape.has_short_year {
+            bail!(
+                Problem::input(format!("{place}: `{value}` in column {name} has a year of two digits"))
+                    .hint(format!("save it with four, or {as_text}"))
+            );
+        }
+        if shape.has_zone && shape.lacks_zone {
+            bail!(
+                Problem::input(format!("only some of the times in column {name} have a zone"))
+                    .hint(format!("give all of them one, or {as_text}"))
+            );
+        }
+        let is_comma = first == Reading::Number(DecimalMark::Comma);
+        if tally.first_doubt.is_none() && !is_comma || (readings.len() == 1 && !is_comma) {
+            return Ok(Some((first, *shape)));
+        }
+        let same_kind = |reading: &&Reading| reading.noun() == first.noun();
+        let is_delimited_by_commas = self.first_header.as_ref().is_none_or(|(_, header)| header.delimiter == b',');
+        let usual = Reading::Number(DecimalMark::Point);
+        // Where commas part the fields, `1.234` is what it seems, and so is `192.168.100.200`.
+        let seems_usual = readings.iter().any(|(reading, shape)| {
+            if *reading == usual { is_delimited_by_commas && !shape.has_groups } else { is_comma && shape.scale == 0 }
+        });
+        if let Some(convention) = conventions.iter().find(same_kind).or(seems_usual.then_some(&usual)) {
+            readings.retain(|(reading, _)| reading == convention);
+            return Ok(readings.first().map(|(reading, shape)| (*reading, **shape)));
+        }
+        let (doubt, options) = match first {
+            Reading::Date(_) => ("the day or the month may come first", "`csv: { dates: dmy }` or `mdy`"),
+            _ => ("it is not clear what marks the decimals", "`csv: { decimal: point }` or `comma`"),
+        };
+        bail!(
+            Problem::input(format!("{place}: in `{value}` of column {name}, {doubt}"))
+                .hint(format!("say which with {options}; {as_text}"))
+        )
+    }
+
+    pub fn conclude(&self) -> Result<IndexMap<String, Conclusion>> {
+        let (conventions, mut all) = (self.conventions(), IndexMap::new());
+        for (name, tally) in &self.columns {
+            let chosen = self.choose(name, tally, &conventions)?;
+            let sql_type = chosen.map_or("varchar".to_owned(), |(reading, shape)| reading.sql_type(&shape));
+            let given = tally.given_type.as_deref().unwrap_or_default();
+            let conclusion = Conclusion {
+                // A typed column with no values still has marks for NULL.
+                reading: chosen
+                    .map(|(reading, _)| reading)
+                    .filter(|_| sql_type != "varchar")
+                    .or(READINGS.into_iter().find(|reading| suits(*reading, given))),
+                sql_type,
+                is_blank: self.is_csv && !tally.has_text && tally.header.as_ref().is_none_or(String::is_empty),
+                is_nested: ["array", "map", "row"].iter().any(|kind| given.starts_with(kind)),
+                is_whole: given.contains("int"),
+            };
+            all.insert(name.clone(), conclusion);
+        }
+        if all.values().all(|conclusion: &Conclusion| conclusion.is_blank) {
+            bail!(Problem::input(format!("{} has no columns", self.file)));
+        }
+        let typed = self
+            .columns
+            .values()
+            .zip(all.values())
+            .filter_map(|(tally, conclusion)| Some((tally.header.as_ref()?, conclusion.reading?)));
+        let fitting: Vec<_> = typed
+            .filter(|(header, _)| !header.is_empty())
+            .map(|(header, reading)| reading.read(header).is_some())
+            .collect();
+        if let Some((file, Header { line, .. })) = &self.first_header
+            && self.options.header.is_none()
+            && !fitting.is_empty()
+            && !fitting.contains(&false)
+        {
+            let hint =
+                format!("write `csv: {{ header: {line} }}` if it is the header, or `header: 0` if the file has none");
+            bail!(
+                Problem::input(format!("{file}:{line}: this looks like a row of data, not the columns' names"))
+                    .hint(hint)
+            );
+        }
+        Ok(all)
+    }
+}

@@ -1,0 +1,153 @@
+//! Snapshots: the catalog and the objects as they were at one moment, kept on this machine.
+
+mod database;
+mod restore;
+mod store;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use self::database::Database;
+pub use self::restore::{finish_interrupted, restore};
+use self::store::{Entry, FORMAT, Manifest, Store};
+use crate::error::Problem;
+use crate::events::Step;
+use crate::instance::Instance;
+use crate::project::Project;
+use crate::s3::{Object, S3, Stored};
+use crate::stack::INTERNAL_BUCKET;
+use crate::target::JobState;
+
+const PARALLEL_OBJECTS: usize = 16;
+
+#[derive(Serialize)]
+pub struct Summary {
+    pub name: String,
+    pub saved: String,
+    pub objects: usize,
+    pub bytes: u64,
+}
+
+impl Summary {
+    fn new(name: &str, manifest: &Manifest) -> Self {
+        let bytes = manifest.contents().map(|content| content.size).sum();
+        Self { name: name.to_owned(), saved: manifest.saved.clone(), objects: manifest.objects.len(), bytes }
+    }
+}
+
+/// The oldest first. One that cannot be read is noted.
+pub fn list(project: &Project) -> Result<Vec<Summary>> {
+    let (store, mut all) = (Store::of(project), Vec::new());
+    for name in store.names()? {
+        match store.read(&name) {
+            Ok(manifest) => all.push(Summary::new(&name, &manifest)),
+            Err(error) => project.reporter.note(&format!("warning: {error:#}")),
+        }
+    }
+    all.sort_by(|one, other| one.saved.cmp(&other.saved));
+    Ok(all)
+}
+
+pub async fn delete(project: &Project, name: &str) -> Result<()> {
+    project.state()?;
+    let store = Store::of(project);
+    if !store.has(name)? {
+        store.read(name)?;
+    }
+    project.reporter.confirm(&format!("Delete snapshot {name} for good?"))?;
+    let _using = store.lock().await?;
+    restore::require_unneeded(project, name)?;
+    store.delete(name)
+}
+
+pub async fn save(instance: &Instance<'_>, name: &str) -> Result<()> {
+    let (project, store) = (instance.project, Store::of(instance.project));
+    if store.has(name)? {
+        project.reporter.confirm(&format!("Replace the snapshot {name}?"))?;
+    }
+    let (_changing, _using) = (project.lock().await?, store.lock().await?);
+    instance.target.claim().await?;
+    require_no_jobs(instance).await?;
+    let result = capture(instance, &store, name, &project.reporter.step(format!("snapshot {name}"))).await;
+    // After a failure too, above all one for want of space.
+    result.and(store.collect_garbage())
+}
+
+async fn require_no_jobs(instance: &Instance<'_>) -> Result<()> {
+    let jobs = instance.target.jobs().list().await?;
+    if let Some(job) = jobs.iter().find(|job| [JobState::Starting, JobState::Running].contains(&job.state)) {
+        let hint =
+            format!("wait for it with `lakehouse jobs wait {0}`, or stop it with `lakehouse jobs cancel {0}`", job.id);
+        bail!(Problem::failure(format!("job {} is running", job.id)).hint(hint));
+    }
+    Ok(())
+}
+
+/// Of the internal bucket, only the seeds' records describe data. The rest belongs to this stack's jobs.
+async fn data_in(s3: &S3, buckets: &BTreeSet<String>) -> Result<BTreeMap<Object, Stored>> {
+    let mut all = BTreeMap::new();
+    for bucket in buckets {
+        all.append(&mut s3.list(bucket, if bucket == INTERNAL_BUCKET { crate::seed::RECORDS } else { "" }).await?);
+    }
+    Ok(all)
+}
+
+async fn capture(instance: &Instance<'_>, store: &Store, name: &str, step: &Step) -> Result<()> {
+    let (s3, database) = (instance.s3().await?, Database::of(instance, step).await?);
+    let (mut frozen, mut dump) = (None, None);
+    if let Some(database) = &database {
+        step.doing("saving the catalog");
+        frozen = Some(database.freeze().await?);
+        let file = store.scratch().join("dump");
+        database.dump(&file).await?;
+        dump = Some(store.add_file(&file).await?);
+    }
+    let buckets = s3.buckets().await?;
+    let objects =
+        copy_objects(&s3, data_in(&s3, &buckets).await?, store, step).await.context("cannot save the objects")?;
+    if let Some(frozen) = frozen {
+        frozen.thaw().await?;
+    }
+    let saved = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    let manifest = Manifest { version: FORMAT, saved, database: dump, buckets, objects };
+    store.commit(name, &manifest)?;
+    let Summary { objects, bytes, .. } = Summary::new(name, &manifest);
+    step.done(&format!("saved: {objects} objects, {}", HumanBytes(bytes)));
+    Ok(())
+}
+
+/// Reads only those that no snapshot has yet.
+async fn copy_objects(s3: &S3, mut listed: BTreeMap<Object, Stored>, store: &Store, step: &Step) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for entry in store.names()?.iter().filter_map(|name| store.read(name).ok()).flat_map(|manifest| manifest.objects) {
+        let is_same = |stored: &Stored| {
+            stored.etag == entry.etag
+                && store.path(&entry.content).metadata().is_ok_and(|file| file.len() == stored.size)
+        };
+        if listed.get(&entry.object).is_some_and(is_same) {
+            listed.remove(&entry.object);
+            entries.push(entry);
+        }
+    }
+    step.transferring("copying", Some(listed.values().map(|stored| stored.size).sum()));
+    let copy = async |object: Object| {
+        // One that has gone since the listing belonged to no table, as none can have changed.
+        let Some((etag, mut body)) = s3.open(&object).await? else { return Ok(None) };
+        let mut incoming = store.begin()?;
+        while let Some(bytes) = body.try_next().await.with_context(|| format!("cannot read {object}"))? {
+            incoming.write(&bytes)?;
+            step.transferred(bytes.len() as u64);
+        }
+        anyhow::Ok(Some(Entry { object, content: store.finish(incoming).await?, etag }))
+    };
+    let copied: Vec<_> =
+        stream::iter(listed.into_keys()).map(copy).buffer_unordered(PARALLEL_OBJECTS).try_collect().await?;
+    entries.extend(copied.into_iter().flatten());
+    entries.sort_by(|one, other| one.object.cmp(&other.object));
+    Ok(entries)
+}

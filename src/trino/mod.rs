@@ -1,0 +1,196 @@
+//! A client for Trino's HTTP protocol: post the statement, then follow `nextUri` until there is none.
+
+mod cell;
+pub mod script;
+mod session;
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{RequestBuilder, StatusCode};
+use serde::Deserialize;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+pub use self::cell::{Cell, Column, Row};
+use self::session::Session;
+use crate::error::Interrupted;
+use crate::{http, interrupt};
+
+const BUSY_LIMIT: Duration = Duration::from_secs(60);
+const BUSY_PAUSE: Duration = Duration::from_millis(100);
+
+pub fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+#[derive(Debug, Deserialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+#[error("{}", message.as_ref().unwrap_or(error_name))]
+pub struct QueryError {
+    message: Option<String>,
+    error_name: String,
+    pub error_location: Option<Location>,
+}
+
+/// Both count from 1.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Location {
+    pub line_number: usize,
+    pub column_number: usize,
+}
+
+pub fn is_not_found(error: &anyhow::Error) -> bool {
+    error
+        .downcast_ref::<QueryError>()
+        .is_some_and(|error| ["SCHEMA_NOT_FOUND", "TABLE_NOT_FOUND"].contains(&error.error_name.as_str()))
+}
+
+impl QueryError {
+    pub fn is_too_early(&self) -> bool {
+        ["SERVER_STARTING_UP", "NO_NODES_AVAILABLE"].contains(&self.error_name.as_str())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Page {
+    next_uri: Option<String>,
+    columns: Option<Vec<Column>>,
+    data: Option<Vec<Row>>,
+    error: Option<QueryError>,
+    update_type: Option<String>,
+    update_count: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Rows {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Row>,
+}
+
+/// What a statement that is not a query did, such as `INSERT`, and to how many rows.
+pub struct Update {
+    pub kind: String,
+    pub rows: Option<u64>,
+}
+
+pub struct Trino {
+    statement_url: String,
+    session: RefCell<Session>,
+}
+
+impl Trino {
+    pub fn new(url: &str) -> Self {
+        Self { statement_url: format!("{url}/v1/statement"), session: RefCell::default() }
+    }
+
+    pub fn with_source(mut self, source: &'static str) -> Self {
+        self.session.get_mut().source = source;
+        self
+    }
+
+    pub fn with_property(mut self, name: &str, value: &str) -> Self {
+        self.session.get_mut().set_property(name, value);
+        self
+    }
+
+    /// The catalog and any schema that `USE` has chosen.
+    pub fn place(&self) -> String {
+        self.session.borrow().place()
+    }
+
+    /// Hands over each page of rows as it arrives. Cancels the query if it is not read to its end, or at `stop`.
+    pub async fn stream(
+        &self,
+        sql: &str,
+        stop: impl Future,
+        mut on_page: impl FnMut(&[Column], Vec<Row>) -> Result<ControlFlow<()>>,
+    ) -> Result<Option<Update>> {
+        let unread = RefCell::new(None::<String>);
+        let read = async {
+            let request = self.session.borrow().add_to(http::loopback().post(&self.statement_url));
+            let mut pending = start_fetch(request.body(script::without_terminator(sql).to_owned()));
+            loop {
+                let (headers, page) =
+                    pending.join_next().await.context("no page is on its way")??.context("cannot talk to Trino")?;
+                self.session.borrow_mut().update(&headers);
+                unread.replace(page.next_uri.clone());
+                if let Some(error) = page.error {
+                    bail!(error);
+                }
+                // The next page is fetched while this one is used.
+                if let Some(next) = &page.next_uri {
+                    pending = start_fetch(http::loopback().get(next));
+                }
+                let wants_more = match page.columns.filter(|_| page.update_type.is_none()) {
+                    Some(columns) => {
+                        on_page(&columns, cell::with_field_names(&columns, page.data.unwrap_or_default())?)?
+                            .is_continue()
+                    }
+                    None => true,
+                };
+                if page.next_uri.is_none() || !wants_more {
+                    return Ok(page.update_type.map(|kind| Update { kind, rows: page.update_count }));
+                }
+            }
+        };
+        let read = async {
+            tokio::select! {
+                result = read => result,
+                _ = stop => Err(Interrupted.into()),
+            }
+        };
+        let cancel = async {
+            // Trino drops a query that nobody polls, so a failure here only delays that.
+            if let Some(next) = unread.take() {
+                let _ = http::loopback().delete(next).send().await;
+            }
+        };
+        interrupt::with_cleanup(read, cancel).await
+    }
+
+    pub async fn first_rows(&self, sql: &str, limit: usize) -> Result<Rows> {
+        let mut result = Rows::default();
+        self.stream(sql, std::future::pending::<()>(), |columns, rows| {
+            result.columns = columns.to_vec();
+            result.rows.extend(rows);
+            Ok(if result.rows.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+        })
+        .await?;
+        result.rows.truncate(limit);
+        Ok(result)
+    }
+}
+
+/// Abandoned when dropped.
+fn start_fetch(request: RequestBuilder) -> JoinSet<Result<(HeaderMap, Page)>> {
+    JoinSet::from_iter([fetch(request)])
+}
+
+/// Any request may be repeated: a query starts only at its first poll, and a poll can be replayed.
+async fn fetch(request: RequestBuilder) -> Result<(HeaderMap, Page)> {
+    let deadline = Instant::now() + BUSY_LIMIT;
+    loop {
+        let response = request.try_clone().context("the request cannot be repeated")?.send().await?;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let retry_after = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let body = response.bytes().await?;
+        let is_busy = matches!(status.as_u16(), 429 | 502..=504) || (status == StatusCode::OK && body.is_empty());
+        if is_busy && Instant::now() < deadline {
+            sleep(retry_after.map_or(BUSY_PAUSE, Duration::from_secs).min(BUSY_LIMIT)).await;
+        } else if status == StatusCode::OK {
+            return Ok((headers, serde_json::from_slice(&body)?));
+        } else {
+            bail!("{status}: {:.300}", String::from_utf8_lossy(&body));
+        }
+    }
+}
