@@ -54,8 +54,12 @@ async fn evaluate(check: &Check, trino: &Trino, instance: &Instance<'_>) -> Resu
         Some(Expected::Query { sql }) => return same_as_query(&check.sql, sql, trino).await,
         Some(Expected::Rows(rows)) => return same_as_rows(&check.sql, rows, trino).await,
         Some(Expected::Column(values)) => {
-            return same_as_rows(&check.sql, &values.iter().map(|value| vec![value.clone()]).collect::<Vec<_>>(), trino)
-                .await;
+            return same_as_rows(
+                &check.sql,
+                &values.iter().map(|value| vec![value.clone()]).collect::<Vec<_>>(),
+                trino,
+            )
+            .await;
         }
         Some(Expected::Value(value)) => Some((value.to_string(), String::new())),
         Some(Expected::RowsOf { rows_of }) => Some((

@@ -11,7 +11,7 @@ pub struct Pull {
     /// The target to download for [default: the one that `up` would use]
     #[arg(long)]
     target: Option<TargetName>,
-    /// Print each component's folder or image as JSON
+    /// Print each component's folder or image, and the folder of kind and Helm, as JSON
     #[arg(long)]
     json: bool,
 }

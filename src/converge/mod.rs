@@ -44,7 +44,10 @@ pub async fn pull(project: &Project, requested: Option<TargetName>) -> Result<BT
             }
             Resource::Chart(name) => target.pull_release(project.stack.release(name), &step).await.map(drop),
             Resource::Image(name) => target.build_image(name, false, &step).await,
-            _ => target.pull_tools(&step).await,
+            _ => target
+                .pull_tools(&step)
+                .await
+                .map(|folder| locations.borrow_mut().extend(folder.map(|folder| ("tools", folder)))),
         };
         failures.borrow_mut().extend(result.err().map(|error| (resource, error)));
         Ok(())
@@ -86,7 +89,13 @@ pub async fn all<'a>(instance: &Instance<'a>) -> Result<Vec<Timing<Resource<'a>>
             return Ok(Vec::new());
         }
     }
-    let timings = run(instance, plan::up(&project.stack)).await?;
+    let timings = match run(instance, plan::up(&project.stack)).await {
+        // Kubernetes takes a moment to notice a death, so a service that was taken to be well may not have been.
+        Err(_) if proof::is_converged(project) && service::any_is_unwell(instance).await => {
+            run(instance, plan::up(&project.stack)).await?
+        }
+        result => result?,
+    };
     proof::remember(project)?;
     Ok(timings)
 }
@@ -101,7 +110,7 @@ async fn run<'a>(instance: &Instance<'a>, graph: Graph<Resource<'a>>) -> Result<
     schedule::run(graph, async |resource| {
         let step = project.reporter.step(resource.to_string());
         match resource {
-            Resource::Tools => target.pull_tools(&step).await,
+            Resource::Tools => target.pull_tools(&step).await.map(drop),
             Resource::Platform => target.provision(&step).await,
             Resource::Strays => remove_strays(instance).await,
             Resource::Runtime(name) => target.pull_runtime(catalog().get(name), &step).await.map(drop),

@@ -18,6 +18,7 @@ use crate::stack::template;
 use crate::target::Health;
 use crate::{files, target};
 
+const NOTICE_LIMIT: Duration = Duration::from_secs(2);
 const START_LIMIT: Duration = Duration::from_secs(600);
 /// How long a service that was found starting has, before it is started afresh.
 const WAIT_LIMIT: Duration = Duration::from_secs(90);
@@ -109,4 +110,14 @@ async fn explain(instance: &Instance<'_>, component: &Component, reason: &str) -
     Problem::failure(format!("{name} failed: {reason}{excerpt}"))
         .hint(format!("`lakehouse logs {name}` shows the whole log; fix the cause and run `lakehouse up` again"))
         .into()
+}
+
+pub async fn any_is_unwell(instance: &Instance<'_>) -> bool {
+    let mut watches = Vec::new();
+    for component in instance.project.stack.services() {
+        watches.extend(instance.target.watch(component).await.ok());
+    }
+    let mut unwell =
+        futures::stream::select_all(watches).try_filter(|seen| std::future::ready(seen.health != Health::Ready));
+    matches!(timeout(NOTICE_LIMIT, unwell.try_next()).await, Ok(Ok(Some(_))))
 }

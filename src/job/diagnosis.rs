@@ -1,7 +1,11 @@
 //! The fix for each failure that a job's log is known to show. No I/O.
 
 /// The first whose signs are all there is given.
-const KNOWN: [(&[&str], &str); 11] = [
+const KNOWN: [(&[&str], &str); 12] = [
+    (
+        &["waiting for lock"],
+        "a writer that was killed left the table locked; the metastore releases it within six minutes",
+    ),
     (
         &["NumberFormatException", "\"60s\""],
         "the job's hadoop-aws must be of the version of Spark's own Hadoop: 3.3.4 for Spark 3.5, 3.4.2 for 4.1",

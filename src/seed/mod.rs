@@ -54,7 +54,7 @@ async fn load(instance: &Instance<'_>, s3: &S3, source: &Source<'_>, step: &Step
     } else {
         bail!(
             Problem::input(disagreements.join("\n"))
-                .hint("seed the files with `to:`, and have a job cast each one, as jobs/taxi_year.py does")
+                .hint("seed the files with `to:`, and have a job read and cast each one by itself")
         );
     }
     has_changed |= objects::mirror(s3, source, &files, &mut record, step).await?;

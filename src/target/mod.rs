@@ -87,8 +87,9 @@ pub trait Target {
 
     async fn credentials(&self) -> Result<Credentials>;
 
-    async fn pull_tools(&self, _step: &Step) -> Result<()> {
-        Ok(())
+    /// Returns the folder that they are in, if there are any.
+    async fn pull_tools(&self, _step: &Step) -> Result<Option<String>> {
+        Ok(None)
     }
 
     /// Returns where the runtime now is: a folder or an image.

@@ -35,6 +35,13 @@ fn releases_start_in_order_with_the_stacks_addresses() {
     let file = with_releases(&project, &releases.replace("sleep 3", "echo edited"));
     project.run(&["up", "-f", file]).succeeds().says("updated");
     project.run(&["logs", "slow", "--stack", file]).succeeds().prints("edited");
+
+    assert_eq!(
+        project.plan(&[]).into_iter().collect::<Vec<_>>(),
+        ["app", "slow"].map(|name| (name.to_owned(), "delete".to_owned()))
+    );
+    project.up().says("removed");
+    assert_eq!(host::running(&project).len(), before.len() - 2);
 }
 
 fn a_release_that_keeps_crashing_fails_up_with_its_log() {

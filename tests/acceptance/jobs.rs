@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::harness::server::dead_url;
 use crate::harness::{
-    COUNT_TRIPS, SAMPLE_ROWS, eventually, host, interrupt, manifest, on_kind, shared_stack, stack_with_trips,
-    start_endless_job, write_job,
+    COUNT_TRIPS, SAMPLE_ROWS, eventually, files_under, host, interrupt, manifest, on_kind, shared_stack,
+    stack_with_trips, start_endless_job, write_job,
 };
 
 crate::trials![
@@ -29,6 +29,10 @@ fn the_pi_job_runs() {
         .says("Spark UI: http://")
         .never_says(" INFO ");
     project.run(&["logs", "spark-pi"]).succeeds().prints("Pi is roughly 3.14");
+    project.run(&["logs", "--all", "--out", "logs"]).succeeds();
+    let kept: String =
+        files_under(&project.folder.join("logs")).iter().map(|path| std::fs::read_to_string(path).unwrap()).collect();
+    assert!(kept.contains("Pi is roughly 3.14") && kept.contains("SERVER STARTED"));
 }
 
 fn documents_run_in_order_and_stop_at_a_failure() {

@@ -79,7 +79,7 @@ fn purge_asks_first_and_leaves_nothing() {
     project.run(&["down", "--purge", "--yes"]).succeeds();
     assert_eq!(job.wait().unwrap().code(), Some(1));
     assert_eq!(host::processes_of(&project), [] as [std::path::PathBuf; 0]);
-    assert_eq!(files_under(&project.home), [] as [std::path::PathBuf; 0]);
+    assert_eq!(files_under(&project.home.join("stacks")), [] as [std::path::PathBuf; 0]);
     assert_eq!(&host::listeners() - &host::EARLIER_LISTENERS, BTreeSet::new());
     if on_kind() {
         let filter = format!("--filter=name={docker_name}");

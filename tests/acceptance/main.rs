@@ -1,19 +1,29 @@
 //! Drives the real binary against the real services. `docs/testing.md` says how to run it on each target.
 
 mod charts;
+mod clients;
+mod disk;
+mod downloads;
+mod drift;
 mod existing;
 mod failures;
+mod faults;
+mod formats;
 mod harness;
 mod jobs;
 mod lifecycle;
 mod manifests;
+mod manual;
 mod mistakes;
 mod operator;
+mod ownership;
 mod pods;
 mod programs;
 mod queries;
 mod safety;
 mod seeds;
+mod snapshots;
+mod tables;
 
 use std::process::ExitCode;
 
@@ -36,21 +46,34 @@ use trials;
 fn main() -> ExitCode {
     // Most tests share one stack, which takes too long to start for each. Any of them also runs alone.
     let mut arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
-    let on_kubernetes =
-        |trials: Vec<Trial>| trials.into_iter().map(|trial| trial.with_ignored_flag(!harness::on_kind())).collect();
+    let only_if =
+        |applies: bool, trials: Vec<Trial>| trials.into_iter().map(|trial| trial.with_ignored_flag(!applies)).collect();
+    let on_kubernetes = |trials| only_if(harness::on_kind(), trials);
+    // These do the same on every target, or need a network, which the lab lacks.
+    let once = |trials| only_if(!harness::on_kind(), trials);
     let modules = [
         mistakes::trials(),
         manifests::trials(),
+        manual::trials(),
+        once(formats::trials()),
+        only_if(!harness::on_kind() && nix::unistd::geteuid().is_root(), disk::trials()),
         queries::trials(),
         seeds::trials(),
+        once(downloads::trials()),
+        once(tables::trials()),
         jobs::trials(),
         programs::trials(),
+        once(clients::trials()),
         safety::trials(),
         on_kubernetes(pods::trials()),
         on_kubernetes(operator::trials()),
         on_kubernetes(charts::trials()),
         failures::trials(),
+        drift::trials(),
+        snapshots::trials(),
+        faults::trials(),
         lifecycle::trials(),
+        ownership::trials(),
         on_kubernetes(existing::trials()),
     ];
     // Any of several filters, separated by commas.

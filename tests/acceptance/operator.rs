@@ -160,7 +160,7 @@ fn a_schedule_is_installed_listed_and_removed() {
 
 fn an_operator_must_accept_jobs_to_be_ready() {
     let (project, file) = with_definitions();
-    project.run(&["up", "-f", file]).succeeds().says("already installed");
+    project.run(&["up", "-f", file]).succeeds().says("something else installs it");
     host::kubectl(&project, &["delete", "crd", "--all"]);
     project.run(&["up", "-f", file]).exits(1).says("no Spark operator accepts jobs");
 }

@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use crate::harness::server::dead_url;
-use crate::harness::{SAMPLE_ROWS, shared_stack, stack_with_trips, target};
+use crate::harness::terminal::Terminal;
+use crate::harness::{SAMPLE_ROWS, interrupt, shared_stack, stack_with_trips, target, wait_for_rows};
 
 crate::trials![
     the_demo_ends_with_taxi_rows_from_trino,
@@ -11,6 +12,9 @@ crate::trials![
     values_come_out_exactly,
     a_long_result_arrives_whole,
     a_bad_query_exits_1_with_trinos_reason,
+    a_script_keeps_its_session_and_stops_at_a_mistake,
+    an_interrupted_query_is_cancelled_on_the_server,
+    the_prompt_takes_lines_and_remembers_them,
     checks_compare_values_bounds_and_emptiness,
     the_hive_catalog_shares_the_metastore,
     proxies_are_not_used_for_the_stack_itself,
@@ -44,6 +48,8 @@ fn values_come_out_exactly() {
     let row = json!({ "big": 9_007_199_254_740_993_u64, "price": "1.10", "t": "2009-01-02 03:04:05.678901",
         "nothing": null, "a b": "é, \"x\"", "list": [1, 2] });
     assert_eq!(project.run(&["sql", "--format", "json", sql]).json(), json!([row]));
+    let nested = "SELECT '', ARRAY[CAST(ROW(9007199254740993, 1.10, NULL) AS ROW(b bigint, a decimal(3, 2), c date))], MAP(ARRAY['k'], ARRAY[ROW(1)])";
+    assert_eq!(project.query(nested), r#""","[{""b"":9007199254740993,""a"":""1.10"",""c"":null}]","{""k"":[1]}""#);
     assert_eq!(project.run(&["sql", "--format", "csv", "SELECT 1 AS a WHERE false"]).succeeds().stdout, "a\n");
     assert_eq!(project.run(&["sql", "--format", "json", "SELECT 1 AS a WHERE false"]).json(), json!([]));
 }
@@ -64,6 +70,60 @@ fn a_bad_query_exits_1_with_trinos_reason() {
         .says("line 1:15: Schema 'absent' does not exist\n  SELECT * FROM absent.nothing\n                ^");
 }
 
+fn a_script_keeps_its_session_and_stops_at_a_mistake() {
+    let project = shared_stack();
+    let script = "\u{feff}-- a; comment\r\nUSE system.runtime; SET SESSION query_max_run_time = '7m';
+PREPARE p FROM SELECT ? || ';é' AS a FROM nodes;\nEXECUTE p USING 'x';\nSHOW SESSION LIKE 'query_max_run_time';
+START TRANSACTION; SELECT 1 AS one; COMMIT;\nSELECT 2 AS two; SELECT absent;\nSELECT 'never'";
+    project.write("script.sql", script);
+    let outcome = project.run(&["sql", "--file", "script.sql", "--format", "csv"]).exits(1).never_says("never");
+    outcome
+        .prints("a\nx;é\n")
+        .prints("query_max_run_time,7m,")
+        .prints("two\n2\n")
+        .says("COMMIT")
+        .says("script.sql:7:25: Column 'absent'");
+    let piped = std::fs::File::open(project.folder.join("script.sql")).unwrap();
+    project.finish(project.command(&["sql"]).stdin(piped)).exits(1).says("line 7:25: ");
+}
+
+const ENDLESS: &str = "SELECT count(DISTINCT a + b + c) AS endless FROM UNNEST(sequence(1, 9999)) x(a), UNNEST(sequence(1, 9999)) y(b), UNNEST(sequence(1, 9999)) z(c)";
+const RUNNING_ENDLESS: &str =
+    "SELECT count(*) FROM system.runtime.queries WHERE query LIKE 'SELECT count(DISTINCT a%' AND state = 'RUNNING'";
+
+fn an_interrupted_query_is_cancelled_on_the_server() {
+    let project = shared_stack();
+    let query = project.start(&["sql", ENDLESS]);
+    wait_for_rows(&project, RUNNING_ENDLESS, "1");
+    assert_eq!(interrupt(query), Some(130));
+    wait_for_rows(
+        &project,
+        "SELECT error_code FROM system.runtime.queries WHERE query LIKE 'SELECT count(DISTINCT a%' ORDER BY created DESC LIMIT 1",
+        "USER_CANCELED",
+    );
+}
+
+fn the_prompt_takes_lines_and_remembers_them() {
+    let project = shared_stack();
+    let mut terminal = Terminal::start(project.command(&["sql"]));
+    terminal.after("lakehouse> ", "USE system.runtime;\r");
+    terminal.after("system.runtime> ", "SELECT 6 *\r");
+    terminal.after("-> ", "7 FROM nodes;\r");
+    terminal.after(" 42 ", "");
+    terminal.after("system.runtime> ", &format!("{ENDLESS};\r"));
+    wait_for_rows(&project, RUNNING_ENDLESS, "1");
+    terminal.after("", "\x03");
+    terminal.after("Cancelled", "");
+    terminal.after("system.runtime> ", "\x04");
+    assert!(terminal.child.wait().unwrap().success());
+
+    let mut terminal = Terminal::start(project.command(&["sql"]));
+    terminal.after("lakehouse> ", "\x1b[A");
+    terminal.after("AS endless", "\x03");
+    terminal.after("lakehouse> ", "quit\r");
+    assert!(terminal.child.wait().unwrap().success());
+}
+
 fn checks_compare_values_bounds_and_emptiness() {
     let project = shared_stack();
     let file = project.variant(
@@ -73,19 +133,34 @@ checks:
   pass-text: { sql: SELECT '007', equals: 007 }
   pass-bounds: { sql: SELECT 5, min: 5, max: 5 }
   pass-empty: { sql: SELECT 1 WHERE false, empty: true }
+  pass-rows: { sql: \"VALUES (2, 'b'), (1.0, NULL)\", equals: [[1, null], [2, b]] }
+  pass-query: { sql: 'VALUES 1, 2, 2; -- end', equals: { sql: 'VALUES 2, 1, 2' } }
+  other-rows: { sql: 'SELECT * FROM (VALUES 1, 4) t(n)', equals: [1, 5] }
+  other-query: { sql: 'SELECT * FROM (VALUES 8, 8) t(m)', equals: { sql: 'VALUES 8, 9' } }
   wrong: { sql: SELECT 2, equals: 3 }
   low: { sql: SELECT 4, min: 5 }
   rows: { sql: SELECT 'stray', empty: true }
   several: { sql: 'VALUES 1, 1', equals: 1 }
   broken: { sql: SELECT absent, equals: 1 }",
     );
-    let outcome = project.run(&["verify", "--json", "-f", file]).exits(1);
+    let outcome = project.run(&["verify", "--json", "--junit", "checks.xml", "-f", file]).exits(1);
     let verdicts: Vec<serde_json::Value> = serde_json::from_str(&outcome.stdout).unwrap();
-    assert_eq!(verdicts.len(), 9);
+    assert_eq!(verdicts.len(), 13);
+    let junit = String::from_utf8(project.read("checks.xml")).unwrap();
+    assert!(
+        junit.contains(r#"tests="13""#) && junit.contains(r#"failures="7""#) && junit.contains("Column &apos;absent"),
+        "{junit}"
+    );
     for verdict in verdicts {
         assert_eq!(verdict["passed"], verdict["name"].as_str().unwrap().starts_with("pass-"), "{verdict}");
     }
-    outcome.says("check wrong failed: expected 3, but got 2").says("stray").says("Column 'absent' cannot be resolved");
+    outcome
+        .says("check wrong failed: expected 3, but got 2")
+        .says("stray")
+        .says("Column 'absent' cannot be resolved")
+        .says("expected, but missing: n = 5\n  got, but not expected: n = 4")
+        .says("expected, but missing: m = 9\n  got, but not expected: m = 8");
+    project.run(&["verify", "-f", project.variant("components: { trino: {} }")]).succeeds().says("has no checks");
 }
 
 fn the_hive_catalog_shares_the_metastore() {

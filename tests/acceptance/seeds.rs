@@ -20,7 +20,7 @@ crate::trials![
 const SAMPLE: &str = "data/yellow_sample.parquet";
 
 /// Seeds `s3://lakehouse/NAME/`.
-fn seed(project: &Project, name: &str, fields: &str, options: &[&str]) -> Outcome {
+pub fn seed(project: &Project, name: &str, fields: &str, options: &[&str]) -> Outcome {
     let body =
         format!("components: {{ minio: {{}} }}\nseeds:\n  {name}: {{ {fields}, to: 's3://lakehouse/{name}/' }}\n");
     let mut command = project.command(&[&["seed", "-f", project.variant(&body)], options].concat());

@@ -104,7 +104,11 @@ impl Kubernetes<'_> {
     }
 
     pub(super) async fn tool(&self, name: &str, step: &Step) -> Result<PathBuf> {
-        Ok(self.project.packages.install_tool("kubernetes-tools", step).await?.join("bin").join(name))
+        Ok(self.tools(step).await?.join("bin").join(name))
+    }
+
+    pub(super) async fn tools(&self, step: &Step) -> Result<PathBuf> {
+        self.project.packages.install_tool("kubernetes-tools", step).await
     }
 
     pub(super) async fn helm(&self, step: &Step) -> Result<Helm> {

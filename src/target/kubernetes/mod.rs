@@ -202,15 +202,15 @@ impl Target for Kubernetes<'_> {
         }
     }
 
-    async fn pull_tools(&self, step: &Step) -> Result<()> {
-        self.tool("helm", step).await?;
+    async fn pull_tools(&self, step: &Step) -> Result<Option<String>> {
+        let folder = self.tools(step).await?;
         if let Host::Kind(_) = self.host {
             docker::obtain_foundation(&kind::node_image(), step).await?;
             // Now rather than at the first build, so that no cluster is made if it cannot be had.
             docker::obtain_foundation(&image::base_image(), step).await?;
         }
         step.done("ready");
-        Ok(())
+        Ok(Some(folder.display().to_string()))
     }
 
     async fn pull_runtime(&self, component: &Component, step: &Step) -> Result<String> {

@@ -82,6 +82,21 @@ pub fn apply(project: &Project, object: &Value) {
     kubectl_command(project, &["apply", "-f", "-"]).stdin_bytes(object.to_string()).read().unwrap();
 }
 
+/// With SIGKILL.
+pub fn kill_service(project: &Project, service: &str) {
+    if on_kind() {
+        let pods = get(project, &format!("pods -A -l app.kubernetes.io/name={service}"));
+        let id = pods["items"][0]["status"]["containerStatuses"][0]["containerID"]
+            .as_str()
+            .unwrap()
+            .replace("containerd://", "");
+        docker(&["exec", &node(project), "ctr", "-n", "k8s.io", "tasks", "kill", "--signal=KILL", &id]);
+    } else {
+        let pid = std::fs::read_to_string(project.state_folder().join(format!("local/{service}/pid"))).unwrap();
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.parse().unwrap()), nix::sys::signal::SIGKILL).unwrap();
+    }
+}
+
 /// An image with a shell, which Docker has.
 pub fn base_image() -> String {
     std::env::var("LAKEHOUSE_BASE_IMAGE").unwrap_or_else(|_| "debian:bookworm-slim".to_owned())

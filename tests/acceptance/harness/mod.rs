@@ -3,6 +3,7 @@
 pub mod bucket;
 pub mod host;
 pub mod server;
+pub mod terminal;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
@@ -39,9 +40,8 @@ static SHARED: Mutex<Option<Arc<Project>>> = Mutex::new(None);
 pub fn shared_stack() -> Arc<Project> {
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
     let project = shared.get_or_insert_with(|| Arc::new(Project::new("shared"))).clone();
-    if project.health().values().any(|health| health != "ready") {
-        project.up();
-    }
+    // This also undoes whatever an earlier test's stack file added.
+    project.up();
     project
 }
 
@@ -150,6 +150,14 @@ impl Project {
         project
     }
 
+    /// A stack of MinIO alone, with `rest` after it, up.
+    pub fn small(name: &str, rest: &str) -> Self {
+        let project = Self::new(name);
+        project.write(STACK_FILE, format!("version: 1\nname: {name}\ncomponents: {{ minio: {{}} }}\n{rest}"));
+        project.up();
+        project
+    }
+
     /// A second project of the same user.
     pub fn beside(&self, name: &str) -> Self {
         let mut other = Self::new(name);
@@ -231,6 +239,15 @@ impl Project {
             .collect()
     }
 
+    /// The action for each resource that `plan` would change.
+    pub fn plan(&self, options: &[&str]) -> BTreeMap<String, String> {
+        let plan = self.run(&[&["plan", "--json"], options].concat()).json();
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let all =
+            plan["changes"].as_array().unwrap().iter().map(|change| (text(&change["name"]), text(&change["action"])));
+        all.filter(|(_, action)| action != "unchanged" && action != "skipped").collect()
+    }
+
     pub fn env(&self) -> BTreeMap<String, String> {
         serde_json::from_value(self.run(&["env", "--format", "json"]).json()).unwrap()
     }
@@ -282,6 +299,11 @@ pub fn manifest(name: &str, file: &str, extra: &str) -> String {
 pub fn start_endless_job(project: &Project) -> Child {
     let job = write_job(project, "endless", include_str!("../jobs/endless.py"), "");
     project.start_until(&["run", &job], "waiting")
+}
+
+/// Runs `sql` until it gives `expected`, for what Trino does in its own time.
+pub fn wait_for_rows(project: &Project, sql: &str, expected: &str) {
+    eventually(sql, || (project.query(sql) == expected).then_some(()));
 }
 
 pub fn interrupt(mut child: Child) -> Option<i32> {

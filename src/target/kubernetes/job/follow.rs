@@ -58,14 +58,17 @@ impl Follower<'_> {
     }
 
     fn notice_pods(&mut self, all: &[Arc<Pod>]) {
-        let started = verdict::driver(all).filter(|pod| pods::phase(pod) != "Pending");
+        let has_run = |pod: &Pod| {
+            pods::containers(pod)
+                .any(|container| container.name == DRIVER_CONTAINER && container.container_id.is_some())
+        };
+        // A pod whose container ends at once goes on being Pending for a while.
+        let started = verdict::driver(all).filter(|pod| pods::phase(pod) != "Pending" || has_run(pod));
         if let Some(driver) = started.filter(|pod| self.drivers.insert(pod.uid())) {
             if self.drivers.len() > 1 {
                 self.log(Entry::Text(format!("--- attempt {} ---", self.drivers.len())));
             }
-            let has_run = pods::containers(driver)
-                .any(|container| container.name == DRIVER_CONTAINER && container.container_id.is_some());
-            self.log(if has_run { Entry::Driver(driver.clone()) } else { Entry::Other(driver.clone()) });
+            self.log(if has_run(driver) { Entry::Driver(driver.clone()) } else { Entry::Other(driver.clone()) });
             self.cause = None;
         }
         // An executor's death explains the driver's better than its exit status does.

@@ -1,0 +1,74 @@
+//! Other people's tools, and packages added to Spark, which is also how these tests get the tools.
+
+use crate::harness::{Project, SAMPLE_ROWS, shared_stack, stack_with_trips};
+
+crate::trials![real_clients_need_only_what_env_prints, added_packages_reach_a_job, exec_passes_on_the_status];
+
+const PACKAGES: &str = "[python-duckdb ==1.5.1, duckdb-extension-httpfs ==1.5.1, pyyaml, 'pypi:pyiceberg[hive]==0.10.0', 'pypi:trino==0.336.0',
+  'maven:io.trino:trino-jdbc:476', 'maven:com.squareup.okio:okio:1.17.6']";
+
+/// The stack file, and the folder of its Spark.
+fn with_packages(project: &Project) -> (&'static str, String) {
+    let file = project.variant(&format!("components: {{ trino: {{}}, spark: {{ packages: {PACKAGES} }} }}"));
+    (file, project.run(&["pull", "--json", "-f", file]).json()["spark"].as_str().unwrap().to_owned())
+}
+
+fn real_clients_need_only_what_env_prints() {
+    let project = stack_with_trips();
+    let (_, runtime) = with_packages(&project);
+    for format in ["duckdb", "pyiceberg", "dbt", "pyspark"] {
+        project.write(format, project.run(&["env", "--format", format]).succeeds().stdout);
+    }
+    project.write("clients.py", include_str!("jobs/clients.py"));
+    let report = project.run(&["exec", "--", &format!("{runtime}/bin/python"), "clients.py"]).succeeds().stdout;
+    assert_eq!(report, "pyiceberg N\npyiceberg file 2\ntrino N\ndbt profile N\nduckdb N\n".replace('N', SAMPLE_ROWS));
+    assert_eq!(project.query("SELECT * FROM raw.from_pyiceberg ORDER BY 1"), "from\npyiceberg");
+
+    // This Spark has the jars already.
+    let (script, jdbc) = (
+        "import sys\nfrom pyspark.sql import SparkSession\nspark = SparkSession.builder.getOrCreate()
+rows = spark._jvm.java.sql.DriverManager.getConnection(sys.argv[1]).createStatement().executeQuery('SELECT 6 * 7')
+rows.next()\nprint('own session', spark.table('raw.taxis_spark').count(), rows.getInt(1))",
+        project.run(&["env", "--format", "jdbc"]).stdout,
+    );
+    project.write("session.py", script);
+    let home = format!("{runtime}/lib/python3.11/site-packages/pyspark");
+    let submit = duct::cmd!(
+        format!("{home}/bin/spark-submit"),
+        "--properties-file",
+        "pyspark",
+        "--packages",
+        "",
+        "session.py",
+        jdbc.trim()
+    );
+    let variables = [
+        ("PATH", format!("{runtime}/bin:/usr/bin:/bin")),
+        ("SPARK_HOME", home),
+        ("SPARK_LOCAL_IP", "127.0.0.1".to_owned()),
+        ("SPARK_DIST_CLASSPATH", format!("{runtime}/share/extra-jars/*")),
+    ];
+    let log = submit.dir(&project.folder).full_env(variables).stderr_to_stdout().unchecked().read().unwrap();
+    assert!(log.contains(&format!("own session {SAMPLE_ROWS} 42")), "{log}");
+}
+
+fn added_packages_reach_a_job() {
+    let project = shared_stack();
+    let (file, _) = with_packages(&project);
+    let python = "import duckdb, trino\nfrom pyspark import SparkContext
+print('have', duckdb.__version__, trino.__version__, SparkContext()._jvm.okio.ByteString.encodeUtf8('a').hex())";
+    project.write("added.py", python);
+    project.run(&["run", "added.py", "-f", file, "--locked"]).succeeds().prints("have 1.5.1 0.336.0 61");
+}
+
+fn exec_passes_on_the_status() {
+    let project = shared_stack();
+    project
+        .run(&["exec", "--", "sh", "-c", "echo $AWS_REGION ${AWS_SESSION_TOKEN-unset}; exit 7"])
+        .exits(7)
+        .prints("us-east-1 unset");
+    for format in ["shell", "dotenv"] {
+        let lines = project.run(&["env", "--format", format]).succeeds().stdout;
+        assert_eq!(duct::cmd!("sh", "-c", lines + "echo $TRINO_URL").read().unwrap(), project.env()["TRINO_URL"]);
+    }
+}

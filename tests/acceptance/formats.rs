@@ -1,0 +1,74 @@
+//! What earlier releases stored must open, and what later ones store is refused.
+
+use std::path::Path;
+
+use crate::harness::bucket::Bucket;
+use crate::harness::{Project, STACK_FILE, files_under};
+
+crate::trials![format_1_opens, a_newer_format_is_refused, input_past_a_limit_is_refused];
+
+/// `tests/formats/1` is never edited: a change that cannot open it needs a migration.
+fn from_fixture() -> Project {
+    let (project, fixture) = (Project::new("old"), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1"));
+    for file in files_under(&fixture) {
+        let text = std::fs::read_to_string(&file)
+            .unwrap()
+            .replace("@OWNER@", &project.folder.join("stacks").display().to_string());
+        project.write(&format!("../{}", file.strip_prefix(&fixture).unwrap().display()), text);
+    }
+    project
+}
+
+fn format_1_opens() {
+    let project = from_fixture();
+    project.run(&["up", "--locked"]).succeeds().says("on local");
+    assert_eq!(
+        (&*project.env()["AWS_ENDPOINT_URL"], &*project.env()["AWS_ACCESS_KEY_ID"]),
+        ("http://127.0.0.1:19101", "fixture-access-key")
+    );
+    project.run(&["snapshot", "restore", "first"]).succeeds();
+    assert_eq!(Bucket::of(&project).contents("")["notes/note.txt"], b"kept since format 1\n");
+    project.run(&["seed"]).succeeds().says("unchanged");
+}
+
+fn a_newer_format_is_refused() {
+    let newer = r#"{ "version": 2, "runtimes": "of another shape" }"#;
+    for (file, command) in [
+        ("../home/stacks/old/state.json", "status"),
+        ("stacks/lakehouse.lock", "pull"),
+        ("../home/snapshots/old/first.json", "snapshot restore first"),
+    ] {
+        let project = from_fixture();
+        project.write(file, newer);
+        project
+            .run(&command.split(' ').collect::<Vec<_>>())
+            .exits(2)
+            .says("was written by a newer lakehouse")
+            .says("upgrade");
+        assert_eq!(project.read(file), newer.as_bytes());
+    }
+}
+
+fn input_past_a_limit_is_refused() {
+    let project = Project::new("limits");
+    let aliases: String = (1..12)
+        .map(|level| format!("      a{level}: &a{level} [{}]\n", format!("*a{}, ", level - 1).repeat(10)))
+        .collect();
+    let release = "components: { minio: {} }\nreleases:\n  a:\n    chart: .\n    values:";
+    let cases = [
+        (format!("#{}", " ".repeat(5 << 20)), "", "the limit of 4 MiB"),
+        (format!("{release} {{ a: {}{} }}", "[".repeat(100), "]".repeat(100)), "", "too large or complex"),
+        (format!("{release}\n      a0: &a0 x\n{aliases}"), "", "too large or complex"),
+        (
+            format!("{release} a.j2"),
+            "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",
+            "ran out of fuel",
+        ),
+        (format!("{release} a.j2"), "{% for a in range(9999) %}{{ 'x' * 999999 }}{% endfor %}", "the limit of 4 MiB"),
+    ];
+    for (body, template, message) in cases {
+        project.write("stacks/a.j2", template);
+        project.write(STACK_FILE, format!("version: 1\nname: limits\n{body}"));
+        project.run(&["validate"]).exits(2).says(message);
+    }
+}

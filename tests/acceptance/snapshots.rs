@@ -1,0 +1,96 @@
+//! Saving and restoring, on one target and between two.
+
+use crate::harness::bucket::Bucket;
+use crate::harness::{
+    COUNT_TRIPS, Project, SAMPLE_ROWS, eventually, files_under, interrupt, on_kind, stack_with_trips, start_endless_job,
+};
+
+crate::trials![
+    a_restore_brings_back_tables_and_objects,
+    contents_are_stored_once_and_checked,
+    a_running_job_holds_both_back,
+];
+
+const ROWS: &str = "SELECT array_sort(array_agg(n)) FROM raw.saved";
+
+fn a_restore_brings_back_tables_and_objects() {
+    let project = stack_with_trips();
+    project.query("CREATE TABLE raw.saved AS SELECT 1 AS n");
+    project.run(&["snapshot", "save", "one"]).succeeds();
+    project.query("INSERT INTO raw.saved VALUES 2");
+    project.query("DROP TABLE raw.taxis_spark");
+    Bucket::of(&project).put("extra/object", "");
+    if on_kind() {
+        return it_crosses_to_local_and_back(&project);
+    }
+
+    let mut restore = project.start(&["snapshot", "restore", "one"]);
+    eventually("the journal", || project.state_folder().join("restore-local.json").exists().then_some(()));
+    project.run(&["sql", ROWS]).exits(1).says("snapshot one is being restored");
+    restore.kill().and_then(|()| restore.wait()).unwrap();
+    project.run(&["snapshot", "delete", "one", "--yes"]).exits(1).says("an unfinished restore needs one");
+    project.run(&["sql", ROWS]).succeeds().says("Finishing the interrupted restore").prints("[1]");
+    project.run(&["verify"]).succeeds();
+    assert!(Bucket::of(&project).names("extra/").is_empty());
+    // The metastore must not hand out ids that the restored catalog has used.
+    project.query("CREATE TABLE raw.after_restore AS SELECT 1 AS n");
+
+    let all = project.run(&["snapshot", "list", "--json"]).json();
+    let backup = all
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|one| one["name"].as_str())
+        .find(|name| name.starts_with("before-restore-"))
+        .unwrap();
+    project.run(&["snapshot", "restore", backup]).succeeds();
+    assert_eq!(
+        (project.query(ROWS), Bucket::of(&project).names("extra/")),
+        ("\"[1,2]\"".to_owned(), vec!["object".to_owned()])
+    );
+}
+
+fn it_crosses_to_local_and_back(project: &Project) {
+    assert_eq!(project.plan(&["--target", "local"])["target kind"], "delete");
+    project.run(&["up", "--target", "local"]).succeeds().says("its tables stay there");
+    project.run(&["snapshot", "restore", "one"]).succeeds();
+    project.query("INSERT INTO raw.saved VALUES 3");
+    project.run(&["snapshot", "save", "two"]).succeeds();
+
+    project.up();
+    assert_eq!(project.query(ROWS), "\"[1,2]\"");
+    project.run(&["snapshot", "restore", "two"]).succeeds();
+    assert_eq!([ROWS, COUNT_TRIPS].map(|sql| project.query(sql)), ["\"[1,3]\"", SAMPLE_ROWS]);
+    assert!(Bucket::of(project).names("extra/").is_empty());
+}
+
+fn contents_are_stored_once_and_checked() {
+    let project = Project::new("stored");
+    project.write(crate::harness::STACK_FILE, "version: 1\nname: stored\ncomponents: { minio: {} }");
+    project.run(&["up", "--target", "local"]).succeeds();
+    let (bucket, contents) = (Bucket::of(&project), || files_under(&project.home.join("snapshots/stored/contents")));
+    ["a", "b/é +%"].iter().for_each(|key| bucket.put(key, "same"));
+    project.run(&["snapshot", "save", "first"]).succeeds().says("2 objects");
+    bucket.put("a", "other");
+    project.run(&["snapshot", "save", "first"]).exits(2).says("Replace the snapshot first?");
+    project.run(&["snapshot", "save", "../second"]).exits(2).says("cannot name a snapshot");
+    project.run(&["snapshot", "save", "second"]).succeeds();
+    assert_eq!(contents().len(), 2);
+    project.run(&["snapshot", "delete", "second", "--yes"]).succeeds();
+    assert_eq!(contents().len(), 1);
+
+    std::fs::write(&contents()[0], "rot!").unwrap();
+    project.run(&["snapshot", "restore", "first"]).exits(1).says("nothing was changed").says("missing or damaged");
+    assert_eq!(bucket.contents("")["a"], b"other");
+    project.run(&["down", "--purge", "--yes"]).succeeds();
+    project.run(&["snapshot", "list"]).succeeds().prints("first");
+}
+
+fn a_running_job_holds_both_back() {
+    let project = crate::harness::shared_stack();
+    project.run(&["snapshot", "save", "idle"]).succeeds();
+    let job = start_endless_job(&project);
+    let outcomes = [["snapshot", "save", "busy"], ["snapshot", "restore", "idle"]].map(|command| project.run(&command));
+    interrupt(job);
+    outcomes.into_iter().for_each(|outcome| drop(outcome.exits(1).says("job endless-").says("is running")));
+}
