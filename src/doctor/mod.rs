@@ -73,7 +73,7 @@ pub async fn examine(project: &Project, name: TargetName) -> Result<Vec<Finding>
 /// The inner error is that the target cannot be reached at all.
 async fn examine_reachable(project: &Project, name: TargetName) -> Result<Result<Vec<Finding>>> {
     let mut state = project.own_state()?.unwrap_or_else(|| State::new(&project.stack));
-    let is_moving = state.target != name;
+    let is_moving = state.target != name && !state.used_targets.is_empty();
     state.declared = project.stack.cluster.clone();
     state.ports.pin(&project.stack)?;
     state.ports.choose_missing(&project.folders)?;

@@ -51,7 +51,10 @@ pub fn statements(script: &str) -> Vec<Statement<'_>> {
 
 /// Anything but one statement is left for the server to refuse.
 pub fn without_terminator(sql: &str) -> &str {
-    match &sql.contains(';').then(|| statements(sql)).unwrap_or_default()[..] {
+    if !sql.contains(';') {
+        return sql;
+    }
+    match &statements(sql)[..] {
         [only] => &sql[..only.offset + only.text.len()],
         _ => sql,
     }

@@ -24,6 +24,8 @@ seeds:
   table: { from: ../numbers.csv, table: raw.numbers }";
 const FILES: usize = 300;
 
+type Fault = fn(&mut Harness);
+
 struct Harness {
     project: Arc<Project>,
     random: StdRng,
@@ -174,7 +176,7 @@ fn one_rerun_recovers_from_every_kill() {
         round: 0,
     };
     // Each with its weight, which is lower for those that take long. The first five are all that run by default.
-    let faults: [(u32, fn(&mut Harness)); 12] = [
+    let faults: [(u32, Fault); 12] = [
         (12, Harness::edit_and_up),
         (16, Harness::seed_files),
         (14, Harness::seed_table),

@@ -57,8 +57,8 @@ fn input_past_a_limit_is_refused() {
     let release = "components: { minio: {} }\nreleases:\n  a:\n    chart: .\n    values:";
     let cases = [
         (format!("#{}", " ".repeat(5 << 20)), "", "the limit of 4 MiB"),
-        (format!("{release} {{ a: {}{} }}", "[".repeat(100), "]".repeat(100)), "", "too large or complex"),
-        (format!("{release}\n      a0: &a0 x\n{aliases}"), "", "too large or complex"),
+        (format!("{release} {{ a: {}{} }}", "[".repeat(100), "]".repeat(100)), "", "too large or too complex"),
+        (format!("{release}\n      a0: &a0 x\n{aliases}"), "", "too large or too complex"),
         (
             format!("{release} a.j2"),
             "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}",

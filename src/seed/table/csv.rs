@@ -20,7 +20,7 @@ const SAMPLE_ROWS: usize = 200;
 /// Commas last, since they also stand within numbers.
 const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
 /// Read after the file. Only a quote that was never closed keeps it from being a row of its own.
-const END: &str = "\n\u{1}";
+const END: &str = "\r\n\u{1}";
 
 fn reader<R: Read>(input: R, delimiter: u8) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(input)
@@ -61,6 +61,8 @@ fn is_header(row: &ByteRecord, width: usize) -> bool {
 struct Rows<'a> {
     reader: csv::Reader<std::io::Take<std::io::Chain<fs_err::File, &'static [u8]>>>,
     name: &'a str,
+    /// The reader stops within such a line ending, and after any other.
+    has_crlf: bool,
     /// Of the last row read.
     line: u64,
 }
@@ -78,9 +80,10 @@ impl Rows<'_> {
             let has_row = self.reader.read_byte_record(&mut row)?;
             // Counted back from its end, since its start would be that of any blank lines before it.
             let within = row.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
-            let after = self.reader.position().line() - within;
+            let is_open = row.as_slice().ends_with(&END.as_bytes()[1..]);
             if has_row {
-                self.line = row.position().map_or(after, |start| (after - 1).max(start.line())).max(self.line + 1);
+                self.line =
+                    (self.reader.position().line() - within - u64::from(!self.has_crlf && !is_open)).max(self.line + 1);
             }
             if !has_row || self.reader.get_ref().limit() == 0 {
                 let limit = ROW_LIMIT >> 20;
@@ -89,10 +92,10 @@ impl Rows<'_> {
                     format!("a quote is never closed, or the row is longer than the limit of {limit} MiB")
                 ));
             }
-            if row.as_slice() == &END.as_bytes()[1..] {
+            if row.as_slice() == &END.as_bytes()[2..] {
                 return Ok(None);
             }
-            if row.as_slice().ends_with(END.as_bytes()) {
+            if is_open {
                 bail!(self.fault(self.line, "a quote is never closed"));
             }
             if filled(&row) > 0 {
@@ -127,8 +130,9 @@ pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink)
         );
     }
     let (delimiter, width) = shape(&sample, options.delimiter);
-    let mut rows =
-        Rows { reader: reader(fs_err::File::open(path)?.chain(END.as_bytes()).take(0), delimiter), name, line: 0 };
+    let has_crlf = sample.iter().position(|byte| *byte == b'\n').is_some_and(|end| sample[..end].ends_with(b"\r"));
+    let input = fs_err::File::open(path)?.chain(&END.as_bytes()[usize::from(!has_crlf)..]).take(0);
+    let mut rows = Rows { reader: reader(input, delimiter), name, has_crlf, line: 0 };
     let (first, line) = loop {
         let (row, line) = rows.next()?.with_context(|| {
             Problem::input(format!("{name} has no header")).hint("give its line, as in `csv: { header: 1 }`")

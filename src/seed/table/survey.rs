@@ -269,7 +269,7 @@ impl Survey {
             );
         }
         let is_comma = first == Reading::Number(DecimalMark::Comma);
-        if tally.first_doubt.is_none() && !is_comma || (readings.len() == 1 && !is_comma) {
+        if !is_comma && (tally.first_doubt.is_none() || readings.len() == 1) {
             return Ok(Some((first, *shape)));
         }
         let same_kind = |reading: &&Reading| reading.noun() == first.noun();

@@ -1,6 +1,6 @@
 //! What lakehouse does through the Kubernetes API.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fmt::Debug;
 use std::hash::Hash;
 use std::sync::Arc;
@@ -106,11 +106,13 @@ impl Cluster {
     async fn api_for(&self, object: &Value, namespace: &str) -> Result<Option<Api<DynamicObject>>> {
         let kind = GroupVersionKind::try_from(serde_json::from_value::<TypeMeta>(object.clone())?)?;
         let mut groups = self.groups.lock().await;
-        if !groups.contains_key(&kind.api_version()) {
-            let found = discovery::pinned_group(&self.client, &GroupVersion::gv(&kind.group, &kind.version)).await;
-            groups.insert(kind.api_version(), if_found(found)?);
-        }
-        let served = groups[&kind.api_version()].as_ref().and_then(|group| group.recommended_kind(&kind.kind));
+        let group = match groups.entry(kind.api_version()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => place.insert(if_found(
+                discovery::pinned_group(&self.client, &GroupVersion::gv(&kind.group, &kind.version)).await,
+            )?),
+        };
+        let served = group.as_ref().and_then(|group| group.recommended_kind(&kind.kind));
         let namespace = object["metadata"]["namespace"].as_str().unwrap_or(namespace);
         Ok(served.map(|(resource, abilities)| match abilities.scope {
             Scope::Namespaced => Api::namespaced_with(self.client.clone(), namespace, &resource),

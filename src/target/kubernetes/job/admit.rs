@@ -31,10 +31,9 @@ impl Kubernetes<'_> {
         let of_jobs = jobs.iter().filter_map(|job| job.namespace.as_ref()).map(|Named { name, place }| (name, place));
         let of_objects = objects.iter().filter_map(|object| Some((object.metadata.namespace.as_ref()?, &object.place)));
         let watcher = if self.has_operator() { "the operator watches" } else { "the stack's jobs run in" };
-        let faults = of_objects.chain(of_jobs).filter_map(|(name, place)| {
-            (name != usual && *name != ours)
-                .then(|| format!("{place}: {watcher} {ours}, and this is in {name}; remove `namespace`"))
-        });
+        let elsewhere = of_objects.chain(of_jobs).filter(|(name, _)| *name != usual && **name != ours);
+        let faults = elsewhere
+            .map(|(name, place)| format!("{place}: {watcher} {ours}, and this is in {name}; remove `namespace`"));
         faults.collect()
     }
 

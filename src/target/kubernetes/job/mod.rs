@@ -8,7 +8,7 @@ mod pod_template;
 mod submit;
 mod verdict;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -66,14 +66,12 @@ impl Kubernetes<'_> {
     /// Gives each role an image that the nodes can get.
     async fn resolve_images(&self, job: &mut Submission, stack_image: &str, step: &Step) -> Result<()> {
         let mut resolved = BTreeMap::new();
-        for image in Role::BOTH.map(|role| job.part(role).image.clone()) {
-            if !resolved.contains_key(&image) {
-                let found = match &image {
-                    None => Some(stack_image.to_owned()),
-                    Some(image) => self.supply_image(image, step).await?,
-                };
-                resolved.insert(image, found);
-            }
+        for image in BTreeSet::from(Role::BOTH.map(|role| job.part(role).image.clone())) {
+            let found = match &image {
+                None => Some(stack_image.to_owned()),
+                Some(image) => self.supply_image(image, step).await?,
+            };
+            resolved.insert(image, found);
         }
         for part in job.parts_mut() {
             if let Some(image) = resolved[&part.image].clone() {
