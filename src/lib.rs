@@ -2,6 +2,7 @@
 
 pub mod cli;
 
+mod application;
 mod clients;
 mod converge;
 mod doctor;
@@ -9,6 +10,7 @@ mod embedded;
 mod error;
 mod events;
 mod files;
+mod finding;
 mod format;
 mod http;
 mod instance;

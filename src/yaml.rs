@@ -95,8 +95,16 @@ impl Document<'_> {
                 deserializer.deserialize_with_path_map::<T>()
             })
             .map_err(|error| {
-                let line = offset + error.location().as_ref().map_or(1, Location::line);
-                Problem::input(format!("{}:{line}: {}", file.display(), explain(error.without_snippet())))
+                // Text copied from a web page has these, and they look like spaces.
+                let hard_space = (1..)
+                    .zip(self.text.lines())
+                    .find(|(_, line)| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'));
+                let (line, fault) = match hard_space {
+                    Some((line, _)) => (line, "this has a no-break space where YAML needs a plain one".to_owned()),
+                    None if self.text.trim().is_empty() => (1, "the file is empty".to_owned()),
+                    None => (error.location().as_ref().map_or(1, Location::line), explain(error.without_snippet())),
+                };
+                Problem::input(format!("{}:{}: {fault}", file.display(), offset + line))
             })?;
         Ok((value, Mistakes { lines: Lines { file: file.to_owned(), map: Some(map), offset }, found: Vec::new() }))
     }
@@ -150,6 +158,11 @@ fn explain(error: &Error) -> String {
         Error::SerdeUnknownVariant { variant, expected, .. } => {
             format!("unknown value `{variant}`; {}", suggest(variant, expected))
         }
-        other => UserMessageFormatter.format_message(other).into_owned(),
+        other => match &*UserMessageFormatter.format_message(other) {
+            "expected mapping start" => "expected `key: value` entries here".to_owned(),
+            "expected sequence start" => "expected a list here, as in [a, b]".to_owned(),
+            "null is not allowed here" => "this key has no value; give it one, or remove it".to_owned(),
+            message => message.to_owned(),
+        },
     }
 }

@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::rows::{Format, Printer};
 use super::{Options, init, run};
+use crate::application::file::JobFile;
+use crate::application::submission::Overrides;
 use crate::job::Following;
-use crate::job::file::JobFile;
-use crate::job::submission::Overrides;
 use crate::stack::Stack;
 use crate::stack::model::TargetName;
 use crate::{converge, job, seed};

@@ -1,7 +1,8 @@
 use anyhow::Result;
 
 use super::Exited;
-use crate::doctor::{self, Finding, Level};
+use crate::doctor;
+use crate::finding::{Finding, Level};
 use crate::project::Project;
 use crate::stack::model::TargetName;
 use crate::state::State;

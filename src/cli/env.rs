@@ -38,7 +38,7 @@ impl Env {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         let variables = clients::variables(&instance, false).await?;
-        if variables.values().any(|value| value.contains(".svc.cluster.local")) {
+        if instance.state.target.is_shared() {
             project
                 .reporter
                 .note("These addresses work within the cluster. From here, use `lakehouse exec -- COMMAND`");

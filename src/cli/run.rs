@@ -2,12 +2,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use crate::application::file::JobFile;
+use crate::application::manifest::local_path;
+use crate::application::rules;
+use crate::application::submission::Overrides;
 use crate::error::Problem;
 use crate::instance::Instance;
-use crate::job::file::JobFile;
-use crate::job::manifest::local_path;
-use crate::job::submission::Overrides;
-use crate::job::{Following, rules};
+use crate::job::Following;
 use crate::project::Project;
 use crate::stack::catalog::TRINO;
 use crate::stack::variable_fault;

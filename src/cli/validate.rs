@@ -2,9 +2,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::application::file::JobFile;
+use crate::application::submission::Overrides;
 use crate::error::Problem;
-use crate::job::file::JobFile;
-use crate::job::submission::Overrides;
 use crate::project::Project;
 use crate::stack::model::TargetName;
 use crate::state::State;

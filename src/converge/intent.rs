@@ -20,7 +20,7 @@ pub fn intended(project: &Project, stored: Option<State>, target: TargetName) ->
     let stack = &project.stack;
     let mut state = stored.unwrap_or_else(|| State::new(stack));
     if state.declared.context != stack.cluster.context {
-        state.used_targets.remove(&TargetName::Existing);
+        state.used_targets.retain(|used| !used.is_shared());
     }
     state.owner.clone_from(&stack.folder);
     state.target = target;
@@ -46,7 +46,8 @@ pub async fn record(project: &Project, stored: Option<State>, target: TargetName
 }
 
 async fn leave(project: &Project, state: &State, target: TargetName) -> Result<()> {
-    if state.used_targets.contains(&TargetName::Existing) && state.declared.context != project.stack.cluster.context {
+    if state.used_targets.iter().any(|used| used.is_shared()) && state.declared.context != project.stack.cluster.context
+    {
         let context = state.declared.context.as_deref().unwrap_or_default();
         project.reporter.note(&format!(
             "The stack in context {context} stays as it is, with its tables, and is no longer managed from here"
@@ -58,7 +59,7 @@ async fn leave(project: &Project, state: &State, target: TargetName) -> Result<(
     let left = target::open(previous, project, state);
     // The two would want the same ports. A shared stack holds none, and others may be using it.
     // With its engine off, nothing of it runs.
-    if previous != TargetName::Existing && left.preflight().await.is_ok() {
+    if !previous.is_shared() && left.preflight().await.is_ok() {
         left.take_down().await?;
     }
     Ok(())

@@ -1,9 +1,9 @@
 //! Versions that are known not to work together. No I/O.
 
-use super::Finding;
-use crate::packages::Extra;
+use crate::finding::Finding;
 use crate::stack::Stack;
 use crate::stack::catalog::{OPERATOR, SPARK};
+use crate::stack::recipe::Extra;
 
 /// The first whose SparkApplication has pod templates, which every job is given.
 const OLDEST_OPERATOR: [u32; 3] = [2, 1, 1];

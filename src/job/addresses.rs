@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::submission::{Role, Submission};
+use crate::application::submission::{Role, Submission};
 use crate::stack::catalog::MINIO;
 use crate::stack::catalog::catalog;
 use crate::stack::template::Site;

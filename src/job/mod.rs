@@ -3,25 +3,21 @@
 mod addresses;
 mod commits;
 mod diagnosis;
-pub mod file;
 mod follow;
 pub mod logs;
-pub mod manifest;
 mod python_archive;
-pub mod rules;
 mod ship;
-pub mod submission;
 
 use std::io::Write;
 
 use anyhow::{Result, bail};
 
-use self::file::JobFile;
 pub use self::follow::Following;
 use self::follow::follow;
-use self::manifest::Language;
 pub use self::ship::open_job_files;
-use self::submission::{Overrides, Submission};
+use crate::application::file::JobFile;
+use crate::application::manifest::Language;
+use crate::application::submission::{Overrides, Submission};
 use crate::error::{Problem, suggest};
 use crate::events::Step;
 use crate::instance::Instance;

@@ -8,9 +8,9 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use url::Url;
 
-use super::manifest::{PY_FILES, local_path};
 use super::python_archive;
-use super::submission::Submission;
+use crate::application::manifest::{PY_FILES, local_path};
+use crate::application::submission::Submission;
 use crate::files;
 use crate::instance::Instance;
 use crate::s3::{Object, S3};

@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::maven::Artifact;
 use super::pypi::Wheels;
 use super::{Platform, Runtime};
 use crate::embedded::DEFAULT_LOCK;
 use crate::format::Versioned;
+use crate::stack::artifact::Artifact;
 use crate::{files, yaml};
 
 const FORMAT: u64 = 1;

@@ -1,87 +1,18 @@
 //! Downloads artifacts through Maven itself, so that the user's `settings.xml` and its mirrors apply.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use duct::{Expression, cmd};
-use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::java_trust;
 use crate::events::Step;
+use crate::stack::artifact::Artifact;
 use crate::{files, tool};
 
-const PLUGIN: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1";
-
-/// `group:name:version[:type[:classifier]]`.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Artifact(String);
-
-impl TryFrom<String> for Artifact {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        Self::parse(&text).ok_or_else(|| format!("`{text}` is not GROUP:ARTIFACT:VERSION"))
-    }
-}
-
-impl Artifact {
-    /// Its parts become paths and XML, so they may hold nothing special to either.
-    pub fn parse(text: &str) -> Option<Self> {
-        let is_plain = |part: &str| {
-            part.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))
-        };
-        ((3..=5).contains(&text.split(':').count()) && text.split(':').all(is_plain)).then(|| Self(text.to_owned()))
-    }
-
-    /// From a line of `dependency:list`, which reads `group:name:type[:classifier]:version:scope`.
-    fn listed(line: &str) -> Option<Self> {
-        match line.split_whitespace().next()?.split(':').collect::<Vec<_>>()[..] {
-            [group, name, "jar", version, _] => Self::parse(&format!("{group}:{name}:{version}")),
-            [group, name, "jar", classifier, version, _] => {
-                Self::parse(&format!("{group}:{name}:{version}:jar:{classifier}"))
-            }
-            _ => None,
-        }
-    }
-
-    /// Different for artifacts of the same name in different groups.
-    pub fn qualified_file_name(&self) -> String {
-        format!("{}_{}", self.parts()[0], self.file_name())
-    }
-
-    fn parts(&self) -> [&str; 5] {
-        let mut parts = self.0.split(':');
-        ["", "", "", "jar", ""].map(|default| parts.next().unwrap_or(default))
-    }
-
-    pub fn file_name(&self) -> String {
-        match self.parts() {
-            [_, name, version, extension, ""] => format!("{name}-{version}.{extension}"),
-            [_, name, version, extension, classifier] => format!("{name}-{version}-{classifier}.{extension}"),
-        }
-    }
-
-    fn folder_in(&self, repository: &Path) -> PathBuf {
-        let [group, name, version, ..] = self.parts();
-        repository.join(group.replace('.', "/")).join(name).join(version)
-    }
-
-    fn xml(&self) -> String {
-        let tags = ["groupId", "artifactId", "version", "type", "classifier"].into_iter().zip(self.parts());
-        tags.map(|(tag, value)| format!("<{tag}>{value}</{tag}>")).collect()
-    }
-}
-
-impl fmt::Display for Artifact {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
+const PLUGIN: [&str; 3] = ["org.apache.maven.plugins", "maven-dependency-plugin", "3.8.1"];
 
 pub struct Maven {
     program: PathBuf,
@@ -157,7 +88,8 @@ impl Maven {
 
     fn command(&self, project: &Path, goal: &str) -> Result<Expression> {
         let repository = format!("-Dmaven.repo.local={}", self.repository().display());
-        let options = ["--batch-mode", "--quiet", "--update-snapshots", &repository, &format!("{PLUGIN}:{goal}")];
+        let options =
+            ["--batch-mode", "--quiet", "--update-snapshots", &repository, &format!("{}:{goal}", PLUGIN.join(":"))];
         let arguments = proxy_options().into_iter().chain(options.map(str::to_owned));
         let command = cmd(self.program.as_os_str(), arguments).dir(project);
         let Some(runtime) = &self.runtime else { return Ok(command) };
@@ -183,7 +115,7 @@ fn proxy_options() -> Vec<String> {
 }
 
 fn pom(dependencies: &str, configuration: &str) -> String {
-    let [group, name, version, ..] = Artifact(PLUGIN.to_owned()).parts().map(str::to_owned);
+    let [group, name, version] = PLUGIN;
     format!(
         "<project><modelVersion>4.0.0</modelVersion>\
          <groupId>lakehouse</groupId><artifactId>downloads</artifactId><version>1</version>\

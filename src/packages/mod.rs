@@ -6,7 +6,6 @@ mod java_trust;
 mod lock;
 mod maven;
 mod pypi;
-mod recipe;
 mod store;
 mod unpack;
 
@@ -20,14 +19,14 @@ use tokio::sync::Mutex;
 
 pub use self::conda::extract as extract_conda_package;
 use self::lock::{Lock, Pins, Solution};
-use self::maven::{Artifact, Maven};
+use self::maven::Maven;
 use self::pypi::Uv;
-use self::recipe::Placement;
-pub use self::recipe::{Extra, PackageList, Recipe};
 use self::store::Store;
 use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
+use crate::stack::artifact::Artifact;
+use crate::stack::recipe::{Extra, Placement, Recipe};
 
 /// Where added packages go in a runtime. Spark's template and package list name these too.
 const EXTRA_JARS: &str = "share/extra-jars";

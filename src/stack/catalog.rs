@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::recipe::PackageList;
 use super::release::Chart;
-use crate::packages::PackageList;
 
 pub const MINIO: &str = "minio";
 pub const POSTGRES: &str = "postgres";

@@ -1,8 +1,10 @@
 //! The stack file: finding it, checking it, and turning its components into services.
 
+pub mod artifact;
 pub mod catalog;
 pub mod config_file;
 pub mod model;
+pub mod recipe;
 pub mod release;
 pub mod schema;
 pub mod seed;
@@ -21,7 +23,7 @@ use self::release::Release;
 use self::seed::Seed;
 pub use self::validate::{is_dns_name, partition_field, property_fault, to_dns_name, variable_fault};
 use crate::error::Problem;
-use crate::packages::Recipe;
+use crate::stack::recipe::Recipe;
 use crate::yaml;
 
 const FILE_NAMES: [&str; 2] = ["lakehouse.yaml", "stacks/lakehouse.yaml"];

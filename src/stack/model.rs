@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::recipe::Extra;
 use super::seed::Seed;
-use crate::packages::Extra;
 
 pub type Properties = BTreeMap<String, String>;
 pub type Object = serde_json::Map<String, serde_json::Value>;
@@ -66,6 +66,13 @@ pub enum TargetName {
     Local,
     /// The cluster that `cluster.context` names
     Existing,
+}
+
+impl TargetName {
+    /// Whether its stack lives away from this machine, where others may be using it.
+    pub fn is_shared(self) -> bool {
+        self == Self::Existing
+    }
 }
 
 impl fmt::Display for TargetName {

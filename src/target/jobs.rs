@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use serde::Serialize;
 
 use super::LineSink;
+use crate::application::file::Supporting;
+use crate::application::submission::Submission;
 use crate::events::Step;
-use crate::job::file::Supporting;
-use crate::job::submission::Submission;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -13,9 +13,9 @@ use futures::stream::LocalBoxStream;
 
 pub use self::jobs::{JobState, JobStatus, Jobs};
 pub use self::kubernetes::usual_site;
-use crate::doctor::Finding;
 use crate::error::Problem;
 use crate::events::Step;
+use crate::finding::Finding;
 pub use crate::plan::Health;
 use crate::plan::{Change, Description, Found};
 use crate::project::Project;

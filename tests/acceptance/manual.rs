@@ -1,10 +1,11 @@
 //! Keeps the manual and the generated files true. LAKEHOUSE_TEST_BLESS=1 rewrites the generated ones.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::harness::{Project, files_under};
 
-crate::trials![generated_files_are_current, every_example_is_valid];
+crate::trials![generated_files_are_current, every_example_is_valid, dependencies_point_one_way];
 
 fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -84,4 +85,22 @@ fn every_example_is_valid() {
         checked += 1;
     }
     assert!(checked > 1);
+}
+
+fn dependencies_point_one_way() {
+    let mention = regex::Regex::new(r"\bcrate::(?:\{([^}]*)\}|(\w+))").unwrap();
+    let mut uses = BTreeMap::<String, BTreeSet<String>>::new();
+    for file in files_under(&in_checkout("src")) {
+        let module =
+            file.strip_prefix(in_checkout("src")).unwrap().iter().next().unwrap().to_str().unwrap().replace(".rs", "");
+        let text = std::fs::read_to_string(&file).unwrap();
+        let used = mention.captures_iter(&text).flat_map(|found| found.extract::<1>().1[0].split(", "));
+        uses.entry(module.clone()).or_default().extend(used.filter(|used| *used != module).map(str::to_owned));
+    }
+    while let Some(leaf) =
+        uses.iter().find(|(_, used)| used.iter().all(|used| !uses.contains_key(used))).map(|(leaf, _)| leaf.clone())
+    {
+        uses.remove(&leaf);
+    }
+    assert!(uses.is_empty(), "some of these use each other: {:?}", uses.keys());
 }

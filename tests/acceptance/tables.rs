@@ -51,6 +51,8 @@ fn csv_as_people_save_it_gives_the_clean_table() {
             "from {text:?}"
         );
     }
+    load_csv(&project, "n\n3.0\nNaN\n", "").succeeds();
+    assert_eq!((&*types(&project, "people"), &*project.query("SELECT sum(n) FROM seeded.people")), ("n bigint", "3"));
     load_csv(
         &project,
         "01/02/2024;007;\"1,234\"\n",

@@ -77,12 +77,12 @@ impl Conclusion {
             return (field.is_string || !field.text.is_empty()).then_some(field.text.into());
         };
         let (text, _) = reading.read(field.text.trim())?;
-        // Programs write 3.0 in a column of whole numbers that has gaps.
         Some(
             match text
                 .split_once('.')
                 .filter(|(_, fraction)| self.is_whole && fraction.bytes().all(|digit| digit == b'0'))
             {
+                Some(("" | "-", _)) => "0".into(),
                 Some((whole, _)) => whole.to_owned().into(),
                 None => text,
             },
@@ -305,10 +305,10 @@ impl Survey {
                     .map(|(reading, _)| reading)
                     .filter(|_| sql_type != "varchar")
                     .or(READINGS.into_iter().find(|reading| suits(*reading, given))),
+                is_whole: given.contains("int") || sql_type == "bigint",
                 sql_type,
                 is_blank: self.is_csv && !tally.has_text && tally.header.as_ref().is_none_or(String::is_empty),
                 is_nested: ["array", "map", "row"].iter().any(|kind| given.starts_with(kind)),
-                is_whole: given.contains("int"),
             };
             all.insert(name.clone(), conclusion);
         }

@@ -28,6 +28,8 @@ pub const READINGS: [Reading; 6] = [
 pub struct Shape {
     pub whole_digits: usize,
     pub scale: usize,
+    /// Not counting zeros, as in the 3.0 that programs write in a column of whole numbers that has gaps.
+    pub has_fraction: bool,
     pub has_exponent: bool,
     pub has_groups: bool,
     /// As a number it would lose a leading zero or plus, so it is more likely an id or a phone's.
@@ -42,6 +44,7 @@ impl Shape {
     pub fn widen(&mut self, other: Self) {
         (self.whole_digits, self.scale) = (self.whole_digits.max(other.whole_digits), self.scale.max(other.scale));
         self.has_exponent |= other.has_exponent;
+        self.has_fraction |= other.has_fraction;
         self.has_groups |= other.has_groups;
         self.is_code |= other.is_code;
         self.has_time |= other.has_time;
@@ -67,7 +70,10 @@ impl Reading {
                 .find(|truth| text.eq_ignore_ascii_case(truth))
                 .map(|truth| (truth.into(), Shape::default())),
             Self::Number(mark) => number(text, mark),
-            Self::Date(order) => date(text, order).map(|(text, shape)| (text.into(), shape)),
+            Self::Date(order) => {
+                let by_name = || date(&with_month_numbered(text).filter(|_| order == DateOrder::Ymd)?, order);
+                date(text, order).or_else(by_name).map(|(text, shape)| (text.into(), shape))
+            }
         }
     }
 
@@ -86,7 +92,7 @@ impl Reading {
             (Self::Date(_), _) if shape.has_time => "timestamp(6)",
             (Self::Date(_), _) => "date",
             (Self::Number(_), _) if shape.has_exponent => "double",
-            (Self::Number(_), ..=18) if shape.scale == 0 => "bigint",
+            (Self::Number(_), _) if !shape.has_fraction && shape.whole_digits <= 18 => "bigint",
             (Self::Number(_), ..=18) => return format!("decimal(18, {})", shape.scale),
             (Self::Number(_), ..=38) => return format!("decimal(38, {})", shape.scale),
             (Self::Number(_), _) => "varchar",
@@ -119,6 +125,7 @@ fn number(text: &str, mark: DecimalMark) -> Option<(Cow<'_, str>, Shape)> {
         scale: fraction.len(),
         has_exponent: !exponent.is_empty(),
         has_groups,
+        has_fraction: fraction.bytes().any(|digit| digit != b'0'),
         is_code: (whole.len() > 1 && whole.starts_with('0')) || (text.starts_with('+') && whole.len() > 6),
         ..Shape::default()
     };
@@ -129,6 +136,23 @@ fn number(text: &str, mark: DecimalMark) -> Option<(Cow<'_, str>, Shape)> {
     let (sign, digits) =
         (if text.starts_with(['-', '−']) { "-" } else { "" }, whole.replace(|c: char| !c.is_ascii_digit(), ""));
     Some((format!("{sign}{digits}{}{fraction}{exponent}", if fraction.is_empty() { "" } else { "." }).into(), shape))
+}
+
+/// `13 Apr 2020`, `13-Apr-2020` or `April 13, 2020`, with the year first and whatever follows as it is.
+fn with_month_numbered(text: &str) -> Option<String> {
+    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^(?:([0-9]{1,2})[ -]([A-Za-z]{3,9})|([A-Za-z]{3,9}) ([0-9]{1,2})),?[ -]([0-9]{4}),?(.*)$")
+            .expect("the pattern is fixed and valid")
+    });
+    const MONTHS: &str = "january february march april may june july august september october november december";
+    let parts = NAMED.captures(text)?;
+    let (day, name) = (parts.get(1).or(parts.get(4))?.as_str(), parts.get(2).or(parts.get(3))?.as_str().to_lowercase());
+    Some(format!(
+        "{}-{}-{day}{}",
+        &parts[5],
+        MONTHS.split(' ').position(|month| month.starts_with(&name))? + 1,
+        &parts[6]
+    ))
 }
 
 fn date(text: &str, order: DateOrder) -> Option<(String, Shape)> {
@@ -181,7 +205,11 @@ mod tests {
 
     #[test]
     fn dates_are_respelt_and_checked() {
-        let read = |text, order| date(text, order).map(|(text, _)| text);
+        let read = |text, order| Reading::Date(order).read(text).map(|(text, _)| text);
+        assert_eq!(
+            ["13-Apr-2020 6:05", "April 13, 2020, 06:05"].map(|text| read(text, DateOrder::Ymd).unwrap()),
+            ["2020-04-13 06:05:00"; 2]
+        );
         assert_eq!(read("4/1/2020 12:05 AM", DateOrder::Mdy).unwrap(), "2020-04-01 00:05:00");
         assert_eq!(read("2020-04-01T07:23:54.5+0530", DateOrder::Ymd).unwrap(), "2020-04-01 07:23:54.5 +05:30");
         assert_eq!([read("2021-02-29", DateOrder::Ymd), read("1.2.10", DateOrder::Dmy)], [None, None]);

@@ -8,10 +8,11 @@ use super::docker;
 use crate::embedded::{self, IMAGE_RECIPE};
 use crate::events::Step;
 use crate::files;
-use crate::packages::{Packages, Platform, Recipe, Runtime, extract_conda_package};
+use crate::packages::{Packages, Platform, Runtime, extract_conda_package};
 use crate::project::Project;
 use crate::stack::Stack;
 use crate::stack::catalog::{Component, catalog};
+use crate::stack::recipe::Recipe;
 
 /// The user that every image runs as.
 pub const USER_ID: &str = "185";

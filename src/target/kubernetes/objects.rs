@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::job::submission::SERVICE_ACCOUNT;
+use crate::application::submission::SERVICE_ACCOUNT;
 use crate::stack::catalog::Component;
 use crate::state::Credentials;
 

@@ -10,9 +10,9 @@ use tokio::time::{Instant, sleep};
 
 use super::Kubernetes;
 use super::api::{has_status, labelled};
+use crate::application::manifest::{API_GROUP, API_VERSION, APPLICATION};
 use crate::error::Problem;
 use crate::events::Step;
-use crate::job::manifest::{API_GROUP, API_VERSION, APPLICATION};
 use crate::stack::release::Release;
 
 const START_LIMIT: Duration = Duration::from_secs(120);

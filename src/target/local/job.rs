@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 
 use super::process::{self, Process};
 use super::{LOOPBACK, Local};
+use crate::application::file::Supporting;
+use crate::application::manifest::Language;
+use crate::application::submission::{Role, Submission};
 use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
-use crate::job::file::Supporting;
-use crate::job::manifest::Language;
-use crate::job::submission::{Role, Submission};
 use crate::stack::catalog::{SPARK, catalog};
 use crate::stack::model::Properties;
 use crate::target::{Died, JobState, JobStatus, Jobs, LineSink, Target};

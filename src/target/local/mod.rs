@@ -13,9 +13,9 @@ use async_trait::async_trait;
 
 use self::service::LocalService;
 use super::{Jobs, Launch, LineSink, Observations, Target};
-use crate::doctor::Finding;
 use crate::events::Step;
 use crate::files;
+use crate::finding::Finding;
 use crate::packages::{Packages, Runtime, host_platform};
 use crate::plan::{Change, Found, Resource};
 use crate::project::Project;

@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use serde_json::{Value, json};
 
+use crate::application::file::Supporting;
+use crate::application::submission::{Named, Role, SERVICE_ACCOUNT, Submission};
 use crate::error::Problem;
-use crate::job::file::Supporting;
-use crate::job::submission::{Named, Role, SERVICE_ACCOUNT, Submission};
 use crate::stack::catalog::{SPARK, catalog};
 use crate::target::kubernetes::{Kubernetes, objects};
 

@@ -4,8 +4,8 @@ use kube::api::GroupVersionKind;
 use serde_json::{Value, json};
 
 use super::{labels, literal, pod_template};
-use crate::job::manifest::{API_GROUP, API_VERSION, APPLICATION, SCHEDULED};
-use crate::job::submission::{Role, SERVICE_ACCOUNT, Submission};
+use crate::application::manifest::{API_GROUP, API_VERSION, APPLICATION, SCHEDULED};
+use crate::application::submission::{Role, SERVICE_ACCOUNT, Submission};
 
 /// The operator puts this on each pod of an application.
 pub const POD_LABEL: &str = "sparkoperator.k8s.io/app-name";

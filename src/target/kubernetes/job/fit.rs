@@ -7,10 +7,10 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::api::ListParams;
 
+use crate::application::manifest::Language;
+use crate::application::submission::{Role, Submission};
 use crate::error::Problem;
 use crate::events::Step;
-use crate::job::manifest::Language;
-use crate::job::submission::{Role, Submission};
 use crate::quantity::{kubernetes_mib, millicores};
 use crate::target::kubernetes::api::has_status;
 use crate::target::kubernetes::{Host, Kubernetes};

@@ -16,8 +16,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::verdict::{self, DRIVER_CONTAINER};
 use super::{RUN_LABEL, application};
+use crate::application::manifest::APPLICATION;
 use crate::events::Step;
-use crate::job::manifest::APPLICATION;
 use crate::target::kubernetes::api::{self, Cluster};
 use crate::target::kubernetes::forward::Forward;
 use crate::target::kubernetes::pods::{self, Patience};

@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 
 use super::api::if_found;
 use super::{Host, Kubernetes, docker, ingress, logs, pods};
+use crate::application::file::Supporting;
+use crate::application::manifest::{APPLICATION, SCHEDULED};
+use crate::application::submission::{Role, Submission};
 use crate::events::Step;
-use crate::job::file::Supporting;
-use crate::job::manifest::{APPLICATION, SCHEDULED};
-use crate::job::submission::{Role, Submission};
 use crate::stack::catalog::{OPERATOR, SPARK, catalog};
 use crate::target::{JobState, JobStatus, Jobs, LineSink, Target};
 

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::literal;
+use crate::application::manifest::{Container, Variable};
+use crate::application::submission::{Part, Role, Submission};
 use crate::files;
-use crate::job::manifest::{Container, Variable};
-use crate::job::submission::{Part, Role, Submission};
 use crate::stack::model::{Object, Properties};
 use crate::target::kubernetes::objects;
 

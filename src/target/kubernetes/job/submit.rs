@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{RUN_LABEL, labels, literal, pod_template};
-use crate::job::submission::{Role, SERVICE_ACCOUNT, Submission};
+use crate::application::submission::{Role, SERVICE_ACCOUNT, Submission};
 use crate::stack::model::Properties;
 
 const FILES: &str = "/etc/lakehouse";

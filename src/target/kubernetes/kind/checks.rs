@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Kind, node_image};
-use crate::doctor::Finding;
+use crate::finding::Finding;
 use crate::stack::catalog::catalog;
 use crate::target::kubernetes::docker;
 

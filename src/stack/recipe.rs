@@ -3,11 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use rattler_conda_types::{MatchSpec, ParseStrictness};
+use rattler_conda_types::{MatchSpec, ParseStrictness, Subdir as Platform};
 use serde::{Deserialize, Serialize};
 
-use super::Platform;
-use super::maven::Artifact;
+use super::artifact::Artifact;
 use crate::files;
 use crate::stack::catalog::{Component, catalog};
 
