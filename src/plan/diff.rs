@@ -29,9 +29,16 @@ fn flatten(path: &str, value: &Value, lines: &mut Vec<String>) {
             entries.sort_by_key(|(key, _)| *key);
             entries.into_iter().for_each(|(key, value)| flatten(&below(key), value, lines));
         }
-        // By name, which is also what shows that a variable's value is a secret.
+        // By its name, or the flag before it, which is also what shows that a value is a secret.
         Value::Array(items) => {
-            items.iter().for_each(|item| flatten(&item["name"].as_str().map_or(path.to_owned(), below), item, lines));
+            for (index, item) in items.iter().enumerate() {
+                let is_value = !item.as_str().is_some_and(|text| text.starts_with('-'));
+                let flag = items[..index]
+                    .last()
+                    .and_then(Value::as_str)
+                    .filter(|flag| is_value && flag.starts_with("--") && !flag.contains('='));
+                flatten(&item["name"].as_str().or(flag).map_or(path.to_owned(), below), item, lines);
+            }
         }
         Value::String(text) => lines.extend(text.trim_end().split('\n').map(|line| format!("{path}: {}", line.trim()))),
         other => lines.push(format!("{path}: {other}")),
@@ -41,7 +48,7 @@ fn flatten(path: &str, value: &Value, lines: &mut Vec<String>) {
 /// The stack's own credentials are never in settings, but the user's may be.
 fn mask(line: &str) -> String {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let named = r#"(?:passw|pwd|secret|token|credential|key)[^\s=:<]*(?:</name><value>|\s*[=:]\s*)"#;
+        let named = r#"(?:pass|pwd|authoriz|secret|token|credential|key)[^\s=:<]*(?:</name><value>|\s*[=:]\s*)"#;
         Regex::new(&format!(r"(?i)({named}).*|(://[^/\s:]*:)\S*@")).expect("the pattern is fixed and valid")
     });
     SECRET.replace_all(line, "$1$2(hidden)").into_owned()
@@ -64,11 +71,13 @@ mod tests {
     fn a_secret_is_hidden_however_it_is_written() {
         let settings = json!({
             "env": [{ "name": "DB_PASSWORD", "value": "hunter2" }],
+            "args": ["--db-pass", "hunter2"],
+            "headers": { "Authorization": "Bearer hunter2" },
             "apiKey": "hunter2\nhunter2",
             "file": "connection-password=hunter2\n<name>fs.s3a.secret.key</name><value>hunter2</value>\n\"token\": \"hunter2\"",
             "url": "postgresql://me:hunter2@host/db",
         });
         let lines = between(&Value::Null, &settings);
-        assert!(lines.len() == 8 && lines.iter().all(|line| !line.contains("hunter2")), "{lines:?}");
+        assert!(lines.len() == 11 && lines.iter().all(|line| !line.contains("hunter2")), "{lines:?}");
     }
 }

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::footer::Footer;
 use crate::error::Problem;
 use crate::files;
+use crate::stack::seed::Format;
 
 const FILES_PER_TASK: usize = 64;
 const PARALLEL_TASKS: usize = 8;
@@ -64,8 +65,15 @@ impl SourceFile {
     }
 }
 
-fn inspect(path: &Path, name: &str, is_parquet: bool, known: Option<&Facts>) -> Result<Facts> {
-    let stamp = Stamp::of(path)?;
+fn is_web_page(start: &[u8]) -> bool {
+    let start = start.trim_ascii_start();
+    ["<!doctype html", "<html", "<?xml"]
+        .iter()
+        .any(|mark| start.get(..mark.len()).is_some_and(|own| own.eq_ignore_ascii_case(mark.as_bytes())))
+}
+
+fn inspect(path: &Path, name: &str, format: Option<Format>, known: Option<&Facts>) -> Result<Facts> {
+    let (stamp, is_parquet) = (Stamp::of(path)?, format == Some(Format::Parquet));
     if let Some(known) = known.filter(|known| known.stamp == stamp && known.footer.is_some() == is_parquet) {
         return Ok(known.clone());
     }
@@ -78,6 +86,12 @@ fn inspect(path: &Path, name: &str, is_parquet: bool, known: Option<&Facts>) -> 
         BufReader::with_capacity(stamp.size.clamp(1, 1 << 18) as usize, fs_err::File::open(path)?),
         xxhash_rust::xxh3::Xxh3::new(),
     );
+    if format.is_some() && is_web_page(reader.fill_buf()?) {
+        bail!(
+            Problem::input(format!("{name} is a web page, not data"))
+                .hint("it may be an error page saved under that name")
+        );
+    }
     while let chunk @ [_, ..] = reader.fill_buf()? {
         hasher.update(chunk);
         let length = chunk.len();
@@ -86,15 +100,15 @@ fn inspect(path: &Path, name: &str, is_parquet: bool, known: Option<&Facts>) -> 
     Ok(Facts { stamp, hash: format!("{:032x}", hasher.digest128()), footer })
 }
 
-/// `found` has each file's path, its name, and whether it is Parquet. `memo` is a cache, and may be lost at any time.
-pub async fn all(found: Vec<(PathBuf, String, bool)>, memo: &Path) -> Result<Vec<SourceFile>> {
+/// `found` has each file's path, its name, and its format. `memo` is a cache, and may be lost at any time.
+pub async fn all(found: Vec<(PathBuf, String, Option<Format>)>, memo: &Path) -> Result<Vec<SourceFile>> {
     let known: Arc<HashMap<String, Facts>> = Arc::new(files::read_json(memo).ok().flatten().unwrap_or_default());
     let settled = (SystemTime::now() - SETTLING).duration_since(SystemTime::UNIX_EPOCH)?.as_secs().cast_signed();
     let tasks = found.chunks(found.len().div_ceil(PARALLEL_TASKS).clamp(1, FILES_PER_TASK)).map(|chunk| {
         let (chunk, known) = (chunk.to_vec(), known.clone());
         files::blocking(move || {
-            let each = chunk.into_iter().map(|(path, name, is_parquet)| {
-                Ok(SourceFile { facts: inspect(&path, &name, is_parquet, known.get(&name))?, path, name })
+            let each = chunk.into_iter().map(|(path, name, format)| {
+                Ok(SourceFile { facts: inspect(&path, &name, format, known.get(&name))?, path, name })
             });
             each.collect::<Result<Vec<_>>>()
         })

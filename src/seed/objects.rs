@@ -11,6 +11,7 @@ use super::source::Source;
 use crate::events::Step;
 use crate::s3::{Object, S3};
 
+const ETAG_OF_NOTHING: &str = "\"d41d8cd98f00b204e9800998ecf8427e\"";
 const PARALLEL_FILES: usize = 16;
 
 /// The caller completes `record` and writes it. Returns whether there was anything to do.
@@ -62,6 +63,13 @@ pub async fn mirror(
     let touched = uploads.iter().map(|(object, _)| *object).chain(&stale);
     let overwritten: Vec<_> = touched.filter_map(|object| stored.get_key_value(object)).collect();
     confirm_losses(name, record, &overwritten, is_sample, step)?;
+
+    let is_emptied = |(object, file): &&(&Object, &SourceFile)| {
+        file.size() == 0 && stored.get(object).is_some_and(|etag| etag != ETAG_OF_NOTHING)
+    };
+    if let Some((object, _)) = uploads.iter().find(is_emptied) {
+        step.reporter.confirm(&format!("The source of {object} is now empty. Replace it?"))?;
+    }
 
     // Recorded first, so that the next run knows as its own whatever an interrupted one uploaded.
     record.is_complete = false;

@@ -37,6 +37,8 @@ pub struct Table {
     pub rows: u64,
     /// Its Iceberg snapshot when the seed last saw it.
     pub snapshot: Option<String>,
+    /// The id of the query that was to replace it, which the snapshot that it made will hold.
+    pub query: Option<String>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

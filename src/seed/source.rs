@@ -125,15 +125,12 @@ impl Source<'_> {
         let mut by_name = BTreeMap::new();
         for (path, name) in found {
             if by_name.insert(name.clone(), path).is_some() {
-                bail!(
-                    Problem::input(format!("seed {} has two files named {name}", self.name))
-                        .hint("give each source its own folder in `to`, or its own seed")
-                );
+                bail!(Problem::input(format!("seed {} has two files named {name}", self.name)).hint(
+                    "give each source its own folder in `to` or its own seed, or name the folder that holds them all"
+                ));
             }
         }
-        let found = by_name
-            .into_iter()
-            .map(|(name, path)| (path, name.clone(), format_of(self.seed, &name) == Some(Format::Parquet)));
+        let found = by_name.into_iter().map(|(name, path)| (path, name.clone(), format_of(self.seed, &name)));
         let memo = files::fingerprint(&(&self.project.stack.folder, self.name, self.is_sample, which));
         inspect::all(found.collect(), &self.project.folders.cache.join("seeds").join(memo + ".json")).await
     }

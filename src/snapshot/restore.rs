@@ -8,7 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::database::Database;
-use super::store::{FORMAT, Manifest, Store};
+use super::store::{FORMAT, Store};
 use super::{PARALLEL_OBJECTS, capture, data_in, require_no_jobs};
 use crate::error::Problem;
 use crate::events::Step;
@@ -26,6 +26,8 @@ struct Journal {
     snapshot: String,
     /// The snapshot of what was there before.
     backup: String,
+    /// Those whose restore was given up half way, and whose objects may have been uploaded.
+    abandoned: Vec<String>,
     /// From then on the stack may be in use again, and its data must not be touched.
     is_replaced: bool,
 }
@@ -41,7 +43,9 @@ fn read_journal(project: &Project, target: TargetName) -> Result<Option<Journal>
 
 pub fn require_unneeded(project: &Project, name: &str) -> Result<()> {
     for target in project.state()?.into_iter().flat_map(|state| state.used_targets) {
-        if read_journal(project, target)?.is_some_and(|journal| journal.snapshot == name || journal.backup == name) {
+        if read_journal(project, target)?.is_some_and(|journal| {
+            journal.abandoned.iter().chain([&journal.snapshot, &journal.backup]).any(|needed| needed == name)
+        }) {
             bail!(
                 Problem::failure(format!("an unfinished restore needs {name}"))
                     .hint(format!("`lakehouse up --target {target}` finishes it"))
@@ -74,17 +78,17 @@ pub async fn restore(instance: &Instance<'_>, name: &str) -> Result<()> {
     drop(step);
 
     // Half of an earlier restore is not worth saving; what it replaced is.
-    let backup = match read_journal(project, target)?.filter(|journal| !journal.is_replaced) {
-        Some(earlier) => earlier.backup,
+    let (backup, abandoned) = match read_journal(project, target)?.filter(|journal| !journal.is_replaced) {
+        Some(earlier) => (earlier.backup, [earlier.abandoned, vec![earlier.snapshot]].concat()),
         None => {
             // The metastore has made its database, so there is something to save.
             if project.stack.has(METASTORE) && !converge::is_converged(project) {
                 converge::all(instance).await?;
             }
-            jiff::Timestamp::now().strftime("before-restore-%Y%m%d-%H%M%S%.3f").to_string()
+            (jiff::Timestamp::now().strftime("before-restore-%Y%m%d-%H%M%S%.3f").to_string(), Vec::new())
         }
     };
-    let journal = Journal { version: FORMAT, snapshot: name.to_owned(), backup, is_replaced: false };
+    let journal = Journal { version: FORMAT, snapshot: name.to_owned(), backup, abandoned, is_replaced: false };
     files::write_json(&journal_path(project, target), &journal)?;
     carry_out(instance, &store, journal).await
 }
@@ -131,13 +135,11 @@ async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal)
                     .hint("`lakehouse up` resumes the stack as it was"),
             ));
         }
-        replace(instance, store, &store.read(&journal.snapshot)?, &store.read(&journal.backup)?, &step)
-            .await
-            .with_context(|| {
-                let hint =
-                    format!("the next command finishes it; `lakehouse snapshot restore {}` goes back", journal.backup);
-                Problem::failure(format!("the restore of {} is unfinished", journal.snapshot)).hint(hint)
-            })?;
+        replace(instance, store, &journal, &step).await.with_context(|| {
+            let hint =
+                format!("the next command finishes it; `lakehouse snapshot restore {}` goes back", journal.backup);
+            Problem::failure(format!("the restore of {} is unfinished", journal.snapshot)).hint(hint)
+        })?;
         journal.is_replaced = true;
         files::write_json(&path, &journal)?;
     }
@@ -164,13 +166,8 @@ async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal)
 }
 
 /// The old catalog's objects stay until the new catalog is in place.
-async fn replace(
-    instance: &Instance<'_>,
-    store: &Store,
-    wanted: &Manifest,
-    backup: &Manifest,
-    step: &Step,
-) -> Result<()> {
+async fn replace(instance: &Instance<'_>, store: &Store, journal: &Journal, step: &Step) -> Result<()> {
+    let (wanted, backup) = (store.read(&journal.snapshot)?, store.read(&journal.backup)?);
     let s3 = instance.s3().await?;
     let buckets = s3.buckets().await?;
     for bucket in wanted.buckets.difference(&buckets) {
@@ -199,7 +196,14 @@ async fn replace(
         database.replace(&store.path(dump)).await?;
     }
     // What was written since the backup is in no snapshot, and so is kept.
-    live.retain(|object, stored| saved.get(object).is_some_and(|entry| entry.etag == stored.etag));
+    let mut uploaded = BTreeSet::new();
+    for name in &journal.abandoned {
+        uploaded.extend(store.read(name)?.objects.into_iter().map(|entry| (entry.object, entry.content.size)));
+    }
+    live.retain(|object, stored| {
+        saved.get(object).is_some_and(|entry| entry.etag == stored.etag)
+            || uploaded.contains(&(object.clone(), stored.size))
+    });
     s3.delete_all(live.keys()).await
 }
 

@@ -162,13 +162,25 @@ impl Seed {
             });
             all = filled.collect();
         }
-        let first_prefix = all.first().ok_or("there is nothing to load: a list or range is empty")?.1.clone();
-        if first_prefix.contains('{') {
+        if all.first().ok_or("there is nothing to load: a list or range is empty")?.1.contains('{') {
             return Err("`to` has a `{name}` that `each` gives no values".to_owned());
         }
         if ![0, all.len()].contains(&self.sha256.0.len()) {
             return Err(format!("`sha256` needs a checksum for each of the {} sources", all.len()));
         }
+        if self.table.is_some() {
+            // Such folders are columns, wherever in the path they stand.
+            for (from, prefix) in &mut all {
+                let folders = from.split(['?', '*', '[']).next().unwrap_or_default().split('/');
+                let last = folders.clone().next_back();
+                let is_file = |part: &&str| last == Some(*part) && part.contains('.');
+                *prefix = folders
+                    .filter(|part| part.find('=').is_some_and(|at| at + 1 < part.len()) && !is_file(part))
+                    .map(|part| format!("{part}/"))
+                    .collect();
+            }
+        }
+        let first_prefix = all[0].1.clone();
         if let Some(sample) = self.sample.clone().filter(|_| is_sample) {
             return Ok(vec![Origin { from: sample, prefix: first_prefix, sha256: None }]);
         }
@@ -192,6 +204,20 @@ mod tests {
     fn origins(each: &str) -> Result<Vec<Origin>, String> {
         let text = format!("from: '{{y}}-{{m}}'\nto: s3://b/y={{y}}/m={{m}}\neach: {each}");
         crate::yaml::parse::<Seed>(&text, "".as_ref()).unwrap().0.origins(false)
+    }
+
+    #[test]
+    fn a_tables_folders_are_kept_as_columns() {
+        let seed = crate::yaml::parse::<Seed>(
+            "{ from: ['d/y=1/m=*/*.csv', 'http://a/y=2/f=3.csv?k=v'], table: a.b }",
+            "".as_ref(),
+        )
+        .unwrap()
+        .0;
+        assert_eq!(
+            seed.origins(false).unwrap().into_iter().map(|origin| origin.prefix).collect::<Vec<_>>(),
+            ["y=1/", "y=2/"]
+        );
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! A stack's loopback ports: chosen once and kept, so that saved connection profiles go on working.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::ops::Range;
 
 use anyhow::{Context, Result};
@@ -76,5 +76,9 @@ impl Ports {
 }
 
 fn bind(port: u16) -> std::io::Result<TcpListener> {
+    // macOS would let this bind beside a listener on every address, and take its traffic.
+    if cfg!(target_os = "macos") && TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok() {
+        return Err(std::io::ErrorKind::AddrInUse.into());
+    }
     TcpListener::bind((Ipv4Addr::LOCALHOST, port))
 }

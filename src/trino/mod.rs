@@ -63,6 +63,7 @@ impl QueryError {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Page {
+    id: String,
     next_uri: Option<String>,
     columns: Option<Vec<Column>>,
     data: Option<Vec<Row>>,
@@ -113,9 +114,24 @@ impl Trino {
         &self,
         sql: &str,
         stop: impl Future,
+        on_page: impl FnMut(&[Column], Vec<Row>) -> Result<ControlFlow<()>>,
+    ) -> Result<Option<Update>> {
+        self.exchange(sql, stop, async |_| Ok(()), on_page).await
+    }
+
+    /// `announce` gets the query's id before the query starts, and can stop it by failing.
+    pub async fn run_announced(&self, sql: &str, announce: impl AsyncFnOnce(&str) -> Result<()>) -> Result<()> {
+        self.exchange(sql, std::future::pending::<()>(), announce, |_, _| Ok(ControlFlow::Continue(()))).await.map(drop)
+    }
+
+    async fn exchange(
+        &self,
+        sql: &str,
+        stop: impl Future,
+        announce: impl AsyncFnOnce(&str) -> Result<()>,
         mut on_page: impl FnMut(&[Column], Vec<Row>) -> Result<ControlFlow<()>>,
     ) -> Result<Option<Update>> {
-        let unread = RefCell::new(None::<String>);
+        let (unread, mut announce) = (RefCell::new(None::<String>), Some(announce));
         let read = async {
             let request = self.session.borrow().add_to(http::loopback().post(&self.statement_url));
             let mut pending = start_fetch(request.body(script::without_terminator(sql).to_owned()));
@@ -126,6 +142,9 @@ impl Trino {
                 unread.replace(page.next_uri.clone());
                 if let Some(error) = page.error {
                     bail!(error);
+                }
+                if let Some(announce) = announce.take() {
+                    announce(&page.id).await?;
                 }
                 // The next page is fetched while this one is used.
                 if let Some(next) = &page.next_uri {

@@ -66,11 +66,13 @@ fn damage_is_seen_and_repaired() {
     if on_kind() {
         let damage = [
             "delete service minio -n minio",
+            "delete secret lakehouse-credentials -n minio",
             "set env statefulset/postgres -n metastore ADDED=by-hand",
             "scale deployment hive-metastore -n metastore --replicas=0",
             "delete deployment trino -n trino",
         ];
         damage.iter().for_each(|command| drop(host::kubectl(&project, &command.split(' ').collect::<Vec<_>>())));
+        assert_eq!(project.plan(&[])["namespace minio"], "update");
         for report in [project.run(&["plan", "--check"]).exits(3), project.run(&["status"]).succeeds()] {
             let report =
                 report.prints("its Service minio is missing").prints("its StatefulSet postgres was edited by hand");

@@ -48,7 +48,10 @@ fn two_stacks_run_side_by_side() {
     second.run(&["up"]).exits(1).says("minio cannot have its port").says("ports:");
     drop(squatter);
     if on_kind() {
-        host::docker(&["volume", "rm", &host::docker_name(&second)]);
+        let volume = host::docker_name(&second);
+        assert!(!host::docker(&["volume", "ls", "--quiet", "--filter=dangling=true"]).contains(&volume));
+        host::docker(&["rm", &format!("{volume}-volumes")]);
+        host::docker(&["volume", "rm", &volume]);
         second.run(&["up"]).exits(1).says("held the stack's tables, and is gone");
     }
     second.run(&["down", "--purge", "--yes"]).succeeds();

@@ -110,6 +110,14 @@ fn a_bad_source_replaces_nothing() {
     std::fs::remove_file(project.folder.join("bad/a.parquet")).unwrap();
     run().exits(2).says("there are no files there");
     assert!(Bucket::of(&project).contents("bad/")["a.parquet"] == whole);
+
+    project.write("bad/a.csv", "a\n1\n");
+    run().succeeds();
+    for (text, message) in [("<html>Log in</html>", "a.csv is a web page"), ("", "a.csv is now empty")] {
+        project.write("bad/a.csv", text);
+        run().exits(2).says(message);
+    }
+    assert_eq!(Bucket::of(&project).contents("bad/")["a.csv"], b"a\n1\n");
 }
 
 fn a_sample_replaces_real_data_only_when_agreed() {

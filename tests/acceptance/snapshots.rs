@@ -76,6 +76,16 @@ fn contents_are_stored_once_and_checked() {
     project.run(&["snapshot", "save", "../second"]).exits(2).says("cannot name a snapshot");
     project.run(&["snapshot", "save", "second"]).succeeds();
     assert_eq!(contents().len(), 2);
+
+    // As a restore of `second` leaves things if it is killed after its uploads.
+    bucket.put("only-in-second", "x");
+    project.run(&["snapshot", "save", "second", "--yes"]).succeeds();
+    let journal = r#"{ "version": 1, "snapshot": "second", "backup": "first", "abandoned": [], "is_replaced": false }"#;
+    std::fs::write(project.state_folder().join("restore-local.json"), journal).unwrap();
+    project.run(&["snapshot", "restore", "first"]).succeeds();
+    assert_eq!(bucket.names(""), ["a", "b/é +%"]);
+    bucket.put("a", "other");
+
     project.run(&["snapshot", "delete", "second", "--yes"]).succeeds();
     assert_eq!(contents().len(), 1);
 

@@ -51,6 +51,16 @@ fn csv_as_people_save_it_gives_the_clean_table() {
             "from {text:?}"
         );
     }
+    let respelt = [
+        ("city;pop\nA;3.645.000\nB;126.000\n", "columns: { pop: bigint }", "A,3645000\nB,126000"),
+        ("lat;price\n52.52;12,50\n", "", "52.52,12.50"),
+        ("\u{feff}\"id\",n\n1,2\n\u{feff}\"id\",n\n3,4\n", "", "1,2\n3,4"),
+        ("a,b\r\n\"x\"\"\",\"\"\r\n\r\ny\"z,\"1\"", "", "\"x\"\"\",\n\"y\"\"z\",1"),
+    ];
+    for (text, fields, rows) in respelt {
+        load_csv(&project, text, fields).succeeds();
+        assert_eq!(project.query("SELECT * FROM seeded.people ORDER BY 1"), rows);
+    }
     load_csv(&project, "n\n3.0\nNaN\n", "").succeeds();
     assert_eq!((&*types(&project, "people"), &*project.query("SELECT sum(n) FROM seeded.people")), ("n bigint", "3"));
     load_csv(
@@ -66,7 +76,11 @@ fn an_ambiguous_or_broken_csv_names_the_cause() {
     let project = shared_stack();
     load_csv(&project, "kept\n1\n", "").succeeds();
     let stray = format!("a,b\n{}x,1O\n", "x,10\n".repeat(30));
-    let cases: [(&[u8], &str); 12] = [
+    let cases: [(&[u8], &str); 16] = [
+        (b"a,b\n1,\"open\n2,y\n3,\"z\"\n", "people.csv:2: a field starts with a quote, and does not end with one"),
+        (b"a\tb\n\"Weird\" Al\t1\n", "people.csv:2: a field starts with a quote"),
+        (b"ver;price;weight\n1.5;12,50;1,234\n", "in `1,234` of column weight, it is not clear"),
+        (b"404: Not Found", "have no rows. Replace lakehouse.seeded.people with an empty table?"),
         (
             b"a,b\r\n\r\nx,01/02/2024\r\n",
             "people.csv:3: in `01/02/2024` of column b, the day or the month may come first",
@@ -130,15 +144,17 @@ fn parquet_keeps_its_types_and_its_folders() {
     let select = "SELECT 1 AS i, DECIMAL '1.10' AS d, TIMESTAMP '2009-01-02 03:04:05.678901' AS t, TIMESTAMP '2009-01-02 03:04:05.678901 UTC' AS z,
         DATE '2009-01-02' AS day, ARRAY[MAP(ARRAY['k'], ARRAY[1e0])] AS list, CAST(ROW('x', true) AS ROW(a varchar, b boolean)) AS r";
     let file = parquet(&project, select);
-    ["y=2009/m=01/a.parquet", "y=2009/m=02/a.parquet"]
+    ["y=2009/m=01/a.parquet", "y=__HIVE_DEFAULT_PARTITION__/m=%302/a.parquet"]
         .iter()
         .for_each(|name| project.write(&format!("typed/{name}"), &file));
     project.write("typed/_SUCCESS", "");
+    project.write("typed/_temporary/0/a.parquet", &file);
     load(&project, "typed", "typed", "partition_by: [m]", &[]).succeeds().says("2 rows");
-    assert_eq!(project.query("SELECT * FROM seeded.typed WHERE m = 2"), project.query(select) + ",2009,2");
+    assert_eq!(project.query("SELECT * FROM seeded.typed WHERE m = 2"), project.query(select) + ",,2");
     assert_eq!(project.query(r#"SELECT count(*) FROM seeded."typed$partitions""#), "2");
 
     project.write("typed/y=2009/m=03/a.parquet", parquet(&project, "SELECT 1e0 AS \"I\""));
+    std::fs::remove_dir_all(project.folder.join("typed/_temporary")).unwrap();
     let disagreement = "column i is integer in y=2009/m=01/a.parquet and double in y=2009/m=03/a.parquet";
     load(&project, "typed", "typed", "", &[]).exits(2).says(disagreement);
     crate::seeds::seed(&project, "drifting", "from: ../typed", &[])
@@ -157,7 +173,7 @@ fn a_table_is_replaced_whole_and_only_when_it_is_the_seeds() {
     run("", &[]).succeeds().says("unchanged");
     run("", &["--sample"]).exits(2).says("Replace the real data");
     run("columns: { n: uuid }", &[]).exits(1).says("which is left as it was");
-    project.query("INSERT INTO seeded.guarded VALUES 3");
+    project.query("CREATE OR REPLACE TABLE seeded.guarded AS SELECT n * 2 AS n FROM seeded.guarded");
     run("", &[]).exits(2).says("has rows that seed guarded did not write");
     assert_eq!(project.query("SELECT sum(n) FROM seeded.guarded"), "6");
     run("", &["--yes"]).succeeds();

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -60,6 +61,9 @@ fn is_header(row: &ByteRecord, width: usize) -> bool {
 
 struct Rows<'a> {
     reader: csv::Reader<std::io::Take<std::io::Chain<fs_err::File, &'static [u8]>>>,
+    /// To look again at a row as it is written.
+    file: fs_err::File,
+    delimiter: u8,
     name: &'a str,
     /// The reader stops within such a line ending, and after any other.
     has_crlf: bool,
@@ -70,6 +74,32 @@ struct Rows<'a> {
 impl Rows<'_> {
     fn fault(&self, line: u64, message: impl std::fmt::Display) -> Problem {
         Problem::input(format!("{}:{line}: {message}", self.name))
+    }
+
+    /// The reader lets text follow a closing quote, so two stray quotes would silently join all the rows between them.
+    fn is_quoted_properly(&self, row: &ByteRecord) -> Result<bool> {
+        let (start, end) = (row.position().map_or(0, csv::Position::byte), self.reader.position().byte());
+        // Most rows are no longer than their cells, delimiters and line ending, and so have no quotes.
+        if end - start <= (row.as_slice().len() + row.len() + usize::from(self.has_crlf)) as u64 {
+            return Ok(true);
+        }
+        let mut written = vec![0; (end - start) as usize];
+        let length = self.file.file().read_at(&mut written, start)?;
+        let written =
+            written[..length].strip_prefix("\u{feff}".as_bytes()).filter(|_| start == 0).unwrap_or(&written[..length]);
+        let mut rest = &written[written.iter().take_while(|byte| b"\r\n".contains(byte)).count()..];
+        for cell in row {
+            let is_quoted = rest.starts_with(b"\"");
+            let length = cell.len() + if is_quoted { 2 + cell.iter().filter(|byte| **byte == b'"').count() } else { 0 };
+            if is_quoted
+                && (rest.get(length - 1) != Some(&b'"')
+                    || rest.get(length).is_some_and(|next| ![self.delimiter, b'\r', b'\n'].contains(next)))
+            {
+                return Ok(false);
+            }
+            rest = rest.get(length + 1..).unwrap_or_default();
+        }
+        Ok(true)
     }
 
     /// The next that is not blank, with its line.
@@ -98,6 +128,12 @@ impl Rows<'_> {
             if is_open {
                 bail!(self.fault(self.line, "a quote is never closed"));
             }
+            if !self.is_quoted_properly(&row)? {
+                bail!(
+                    self.fault(self.line, "a field starts with a quote, and does not end with one")
+                        .hint("quote all of it, and double each quote within")
+                );
+            }
             if filled(&row) > 0 {
                 let text = StringRecord::from_byte_record(row).ok().filter(|row| !row.as_slice().contains('\0'));
                 return Ok(Some((
@@ -111,6 +147,14 @@ impl Rows<'_> {
     }
 }
 
+/// Files that were joined repeat their header, after a byte-order mark that keeps its first quotes from being read.
+fn repeats(header: &StringRecord, row: &StringRecord) -> bool {
+    let marked = row[0].strip_prefix('\u{feff}').map(|cell| cell.trim_matches('"'));
+    (header.len() > 1 || marked.is_some())
+        && marked.unwrap_or(&row[0]) == &header[0]
+        && row.iter().skip(1).eq(header.iter().skip(1))
+}
+
 fn is_total(row: &StringRecord) -> bool {
     static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)^\s*((grand|sub) ?)?(totals?|sum)\s*:?\s*$").expect("the pattern is fixed and valid")
@@ -121,18 +165,11 @@ fn is_total(row: &StringRecord) -> bool {
 pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink) -> Result<()> {
     let mut sample = Vec::new();
     fs_err::File::open(path)?.take(SAMPLE_SIZE).read_to_end(&mut sample)?;
-    if ["<!doctype html", "<html"].iter().any(|mark| {
-        sample.trim_ascii_start().get(..mark.len()).is_some_and(|start| start.eq_ignore_ascii_case(mark.as_bytes()))
-    }) {
-        bail!(
-            Problem::input(format!("{name} is a web page, not CSV"))
-                .hint("it may be an error page saved under that name")
-        );
-    }
     let (delimiter, width) = shape(&sample, options.delimiter);
     let has_crlf = sample.iter().position(|byte| *byte == b'\n').is_some_and(|end| sample[..end].ends_with(b"\r"));
     let input = fs_err::File::open(path)?.chain(&END.as_bytes()[usize::from(!has_crlf)..]).take(0);
-    let mut rows = Rows { reader: reader(input, delimiter), name, has_crlf, line: 0 };
+    let mut rows =
+        Rows { reader: reader(input, delimiter), file: fs_err::File::open(path)?, delimiter, name, has_crlf, line: 0 };
     let (first, line) = loop {
         let (row, line) = rows.next()?.with_context(|| {
             Problem::input(format!("{name} has no header")).hint("give its line, as in `csv: { header: 1 }`")
@@ -168,8 +205,7 @@ pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink)
     loop {
         let next = rows.next()?;
         let is_last = next.is_none();
-        // Files that were joined repeat their header.
-        held.extend(next.filter(|(row, _)| !(has_header && first.len() > 1 && *row == first)));
+        held.extend(next.filter(|(row, _)| !(has_header && repeats(&first, row))));
         while held.len() > options.footer.unwrap_or(0) + usize::from(!is_last) {
             let Some((row, line)) = held.pop_front() else { break };
             let footer = "`csv: { footer: 1 }` leaves out a last row that is not data";

@@ -32,14 +32,14 @@ fn column_name(written: &str) -> String {
 /// A table's current snapshot.
 struct Present {
     snapshot: String,
-    /// Its rows, if it replaced the table whole.
-    rows_when_new: Option<String>,
+    /// The Trino query that made it, if one did.
+    query: Option<String>,
 }
 
 async fn present(trino: &Trino, schema: &str, table: &str) -> Result<Option<Present>> {
     let of = |suffix: &str| format!("lakehouse.{}.{}", identifier(schema), identifier(&format!("{table}${suffix}")));
     let sql = format!(
-        "SELECT snapshot_id, IF(parent_id IS NULL, element_at(summary, 'total-records')) FROM {} JOIN {} USING (snapshot_id) WHERE name = 'main'",
+        "SELECT snapshot_id, element_at(summary, 'trino_query_id') FROM {} JOIN {} USING (snapshot_id) WHERE name = 'main'",
         of("snapshots"),
         of("refs")
     );
@@ -47,7 +47,7 @@ async fn present(trino: &Trino, schema: &str, table: &str) -> Result<Option<Pres
         Err(error) if crate::trino::is_not_found(&error) => Ok(None),
         result => Ok(result?.rows.first().map(|row| Present {
             snapshot: row[0].text().unwrap_or_default().into_owned(),
-            rows_when_new: row[1].text().map(String::from),
+            query: row[1].text().map(String::from),
         })),
     }
 }
@@ -65,15 +65,13 @@ pub async fn load(
     let (name, made_from) = (format!("lakehouse.{schema}.{table}").to_lowercase(), source.fingerprint_of(files, true));
     let trino =
         instance.trino().await?.with_source(QUERY_SOURCE).with_property("hive.timestamp_precision", "MICROSECONDS");
-    if record.table.is_some() && !record.is_complete {
-        stop_orphans(&trino).await?;
-    }
+    stop_orphans(&trino).await?;
     let (before, recorded) =
         (present(&trino, schema, table).await?, record.table.as_ref().filter(|recorded| recorded.name == name));
     let is_ours = before.as_ref().zip(recorded).is_some_and(|(before, recorded)| {
         // An interrupted seed may have committed, and not lived to say so.
         recorded.snapshot.as_ref() == Some(&before.snapshot)
-            || (!record.is_complete && before.rows_when_new == Some(recorded.rows.to_string()))
+            || (recorded.query.is_some() && recorded.query == before.query)
     });
     if is_ours && record.is_complete && recorded.is_some_and(|recorded| recorded.made_from == made_from) {
         return Ok(false);
@@ -90,25 +88,25 @@ pub async fn load(
         let staged = stage::all(s3, source.seed, files, step).await?;
         let statement =
             creation(&staged.columns, source.seed, &format!("lakehouse.{}.{}", identifier(schema), identifier(table)))?;
+        if staged.rows == 0 && before.is_some() {
+            step.reporter.confirm(&format!(
+                "The files of seed {} have no rows. Replace {name} with an empty table?",
+                source.name
+            ))?;
+        }
+        step.doing("writing the table");
+        let unchanged = || format!("cannot make {name}, which is left as it was");
+        for sql in [format!("CREATE SCHEMA IF NOT EXISTS lakehouse.{}", identifier(schema)), staging_table(&staged)] {
+            trino.first_rows(&sql, usize::MAX).await.with_context(unchanged)?;
+        }
         record.is_complete = false;
         record.is_sample = source.is_sample && (record.is_sample || before.is_none());
-        record.table = Some(Table {
-            name: name.clone(),
-            made_from,
-            rows: staged.rows,
-            snapshot: before.map(|before| before.snapshot),
-        });
-        record.write(s3, source.name).await?;
-        step.doing("writing the table");
-        for sql in
-            [format!("CREATE SCHEMA IF NOT EXISTS lakehouse.{}", identifier(schema)), staging_table(&staged), statement]
-        {
-            trino
-                .first_rows(&sql, usize::MAX)
-                .await
-                .with_context(|| format!("cannot make {name}, which is left as it was"))?;
-        }
-        anyhow::Ok(())
+        let note_query = async |query: &str| {
+            let (snapshot, query) = (before.map(|before| before.snapshot), Some(query.to_owned()));
+            record.table = Some(Table { name: name.clone(), made_from, rows: staged.rows, snapshot, query });
+            record.write(s3, source.name).await
+        };
+        trino.run_announced(&statement, note_query).await.with_context(unchanged)
     };
     let result = replace.await;
     result.and(clear_staging(&trino, s3).await)?;

@@ -1,5 +1,6 @@
 //! Puts a seed's rows where Trino can read them: Parquet as it is, and text as JSON Lines of checked values.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -43,26 +44,31 @@ pub struct Staged {
 /// The columns that folders such as `y=2009/` stand for. Their values travel in the names of the staged objects.
 struct Folders(IndexSet<String>);
 
-fn folder_values(name: &str) -> impl Iterator<Item = (String, &str)> {
-    name.split('/')
-        .rev()
-        .skip(1)
-        .filter_map(|folder| folder.split_once('='))
-        .map(|(key, value)| (column_name(key), value))
+/// As Spark and Hive write them. NULL is empty.
+fn folder_values(name: &str) -> impl Iterator<Item = (String, Cow<'_, str>)> {
+    name.split('/').rev().skip(1).filter_map(|folder| folder.split_once('=')).map(|(key, value)| {
+        let value = if value == "__HIVE_DEFAULT_PARTITION__" { "" } else { value };
+        (column_name(key), percent_encoding::percent_decode_str(value).decode_utf8_lossy())
+    })
 }
 
 impl Folders {
     fn object(&self, file: &str, number: usize) -> Object {
-        let value = |key: &String| folder_values(file).find(|(own, _)| own == key).map_or("", |(_, value)| value);
-        let values: String = self.0.iter().map(|key| format!("_{}", hex::encode(value(key)))).collect();
+        let value =
+            |key: &String| folder_values(file).find(|(own, _)| own == key).map(|(_, value)| value).unwrap_or_default();
+        let values: String = self.0.iter().map(|key| format!("_{}", hex::encode(&*value(key)))).collect();
         Object::new(INTERNAL_BUCKET, format!("{STAGING}{number}{values}"))
     }
 
-    fn columns(&self, files: &[SourceFile]) -> impl Iterator<Item = Column> {
+    fn columns(&self, files: &[&SourceFile]) -> impl Iterator<Item = Column> {
         self.0.iter().zip(2..).map(|(name, position)| {
             let mut values = files.iter().flat_map(|file| folder_values(&file.name)).filter(|(key, _)| key == name);
             // As in Spark, `m=01` is a number.
-            let sql_type = if values.all(|(_, value)| value.parse::<i32>().is_ok()) { "integer" } else { "varchar" };
+            let sql_type = if values.all(|(_, value)| value.is_empty() || value.parse::<i32>().is_ok()) {
+                "integer"
+            } else {
+                "varchar"
+            };
             let hex = format!(r#"split_part(regexp_extract("$path", '[^/]*$'), '_', {position})"#);
             Column {
                 name: name.clone(),
@@ -74,11 +80,13 @@ impl Folders {
 }
 
 pub async fn all(s3: &S3, seed: &Seed, files: &[SourceFile], step: &Step) -> Result<Staged> {
-    // Spark and Hadoop leave such files beside their output.
-    let data: Vec<_> = files
-        .iter()
-        .filter(|file| files.len() == 1 || !file.name.rsplit('/').next().is_some_and(|name| name.starts_with('_')))
-        .collect();
+    // Spark and Hadoop leave these beside their output, and the second holds what a killed job never committed.
+    let is_leftover = |part: &str| {
+        ["_SUCCESS", "_temporary", "_metadata", "_common_metadata", "_committed_", "_started_"]
+            .iter()
+            .any(|name| part.starts_with(name))
+    };
+    let data: Vec<_> = files.iter().filter(|file| !file.name.split('/').any(is_leftover)).collect();
     let first = data.first().context(Problem::input("there are no data files there"))?;
     let format = format_of(seed, &first.name);
     if let Some(odd) = data.iter().find(|file| format.is_none() || format_of(seed, &file.name) != format) {
@@ -86,8 +94,7 @@ pub async fn all(s3: &S3, seed: &Seed, files: &[SourceFile], step: &Step) -> Res
         bail!(Problem::input(format!("cannot tell how {} belongs in the table", odd.name)).hint(hint));
     }
     let folders = Folders(
-        files
-            .iter()
+        data.iter()
             .flat_map(|file| folder_values(&file.name).collect::<Vec<_>>().into_iter().rev())
             .map(|(key, _)| key)
             .collect(),
@@ -98,7 +105,7 @@ pub async fn all(s3: &S3, seed: &Seed, files: &[SourceFile], step: &Step) -> Res
     };
     files.iter().try_for_each(SourceFile::require_unchanged)?;
     let added: Vec<_> =
-        folders.columns(files).filter(|column| staged.columns.iter().all(|own| own.name != column.name)).collect();
+        folders.columns(&data).filter(|column| staged.columns.iter().all(|own| own.name != column.name)).collect();
     staged.columns.extend(added);
     Ok(staged)
 }

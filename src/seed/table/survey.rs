@@ -216,16 +216,20 @@ impl Survey {
             .chain(self.options.dates.map(Reading::Date))
             .collect();
         let uses_semicolons = self.first_header.as_ref().is_some_and(|(_, header)| header.delimiter != b',');
-        for reading in READINGS {
-            let is_shown = self.columns.values().any(|tally| {
-                matches!(tally.readings().collect::<Vec<_>>()[..], [(only, shape)] if only == reading && (shape.scale > 0 || matches!(only, Reading::Date(_))))
-            });
-            // Between commas, `"1,2"` may as well be a list.
-            let is_believable = reading != Reading::Number(DecimalMark::Comma) || uses_semicolons;
-            if is_shown && is_believable && reading != Reading::Date(DateOrder::Ymd) {
-                known.push(reading);
-            }
-        }
+        let is_shown = |reading: &Reading| {
+            self.columns.values().any(|tally| match tally.readings().collect::<Vec<_>>()[..] {
+                [(only, shape)] => only == *reading && (shape.scale > 0 || matches!(only, Reading::Date(_))),
+                _ => false,
+            })
+        };
+        // Between commas, `"1,2"` may as well be a list.
+        let is_believable = |reading: &Reading| *reading != Reading::Number(DecimalMark::Comma) || uses_semicolons;
+        let shown = READINGS.into_iter().filter(|reading| *reading != Reading::Date(DateOrder::Ymd));
+        let shown: Vec<_> = shown.filter(is_shown).filter(is_believable).collect();
+        // A file that shows both ways says nothing of its other columns.
+        known.extend(
+            shown.iter().filter(|reading| shown.iter().filter(|other| other.noun() == reading.noun()).count() == 1),
+        );
         known
     }
 
@@ -274,6 +278,9 @@ impl Survey {
         }
         let same_kind = |reading: &&Reading| reading.noun() == first.noun();
         let is_delimited_by_commas = self.first_header.as_ref().is_none_or(|(_, header)| header.delimiter == b',');
+        if readings.len() == 1 && (tally.given_type.is_some() || (shape.scale > 0 && !is_delimited_by_commas)) {
+            return Ok(Some((first, *shape)));
+        }
         let usual = Reading::Number(DecimalMark::Point);
         // Where commas part the fields, `1.234` is what it seems, and so is `192.168.100.200`.
         let seems_usual = readings.iter().any(|(reading, shape)| {
@@ -281,7 +288,9 @@ impl Survey {
         });
         if let Some(convention) = conventions.iter().find(same_kind).or(seems_usual.then_some(&usual)) {
             readings.retain(|(reading, _)| reading == convention);
-            return Ok(readings.first().map(|(reading, shape)| (*reading, **shape)));
+            if !readings.is_empty() || tally.given_type.is_none() {
+                return Ok(readings.first().map(|(reading, shape)| (*reading, **shape)));
+            }
         }
         let (doubt, options) = match first {
             Reading::Date(_) => ("the day or the month may come first", "`csv: { dates: dmy }` or `mdy`"),
@@ -301,10 +310,10 @@ impl Survey {
             let given = tally.given_type.as_deref().unwrap_or_default();
             let conclusion = Conclusion {
                 // A typed column with no values still has marks for NULL.
-                reading: chosen
-                    .map(|(reading, _)| reading)
-                    .filter(|_| sql_type != "varchar")
-                    .or(READINGS.into_iter().find(|reading| suits(*reading, given))),
+                reading: match chosen {
+                    Some((reading, _)) => Some(reading).filter(|_| sql_type != "varchar" || !given.is_empty()),
+                    None => READINGS.into_iter().find(|reading| tally.values == 0 && suits(*reading, given)),
+                },
                 is_whole: given.contains("int") || sql_type == "bigint",
                 sql_type,
                 is_blank: self.is_csv && !tally.has_text && tally.header.as_ref().is_none_or(String::is_empty),

@@ -68,10 +68,11 @@ where
     snapshots.boxed_local()
 }
 
+#[derive(Clone)]
 pub struct Cluster {
     client: Client,
     /// What each API version serves. Nothing for one that the cluster lacks.
-    groups: Mutex<HashMap<String, Option<ApiGroup>>>,
+    groups: Arc<Mutex<HashMap<String, Option<ApiGroup>>>>,
 }
 
 impl Cluster {
@@ -79,7 +80,7 @@ impl Cluster {
         // A job may print nothing for hours.
         config.read_timeout = None;
         config.connect_timeout = Some(Duration::from_secs(15));
-        Ok(Self { client: config.try_into()?, groups: Mutex::default() })
+        Ok(Self { client: config.try_into()?, groups: Arc::default() })
     }
 
     pub fn within<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self, namespace: &str) -> Api<K> {

@@ -62,21 +62,19 @@ impl Kubernetes<'_> {
     }
 
     /// Nothing while the node is not running.
-    pub(super) async fn running_cluster(&self) -> Result<Option<&Cluster>> {
-        // The error is nothing for a cluster that is merely not running.
-        let connect = async || match &self.host {
-            Host::Kind(kind) if !kind.is_running().await? => Err(None),
-            Host::Kind(kind) => Ok(kind.connect().await?),
-            Host::Existing(existing) => Ok(existing.connect().await?),
-        };
-        self.cluster
-            .get_or_try_init(connect)
-            .await
-            .map(Some)
-            .or_else(|error: Option<anyhow::Error>| error.map_or(Ok(None), Err))
+    pub(super) async fn running_cluster(&self) -> Result<Option<Cluster>> {
+        let mut known = self.cluster.lock().await;
+        if known.is_none() {
+            *known = match &self.host {
+                Host::Kind(kind) if !kind.is_running().await? => None,
+                Host::Kind(kind) => Some(kind.connect().await?),
+                Host::Existing(existing) => Some(existing.connect().await?),
+            };
+        }
+        Ok(known.clone())
     }
 
-    pub(super) async fn cluster(&self) -> Result<&Cluster> {
+    pub(super) async fn cluster(&self) -> Result<Cluster> {
         let stopped = || Problem::failure("the stack's kind cluster is not running").hint("run `lakehouse up`");
         self.running_cluster().await?.with_context(stopped)
     }
@@ -85,7 +83,7 @@ impl Kubernetes<'_> {
     pub(super) async fn platform(&self) -> Result<Platform> {
         let find = async || match &self.host {
             Host::Kind(kind) => kind.platform().await,
-            Host::Existing(existing) => existing.platform(self.cluster().await?).await,
+            Host::Existing(existing) => existing.platform(&self.cluster().await?).await,
         };
         self.platform.get_or_try_init(find).await.copied()
     }
@@ -202,6 +200,25 @@ impl Kubernetes<'_> {
         self.require_own_or_absent(name).await?;
         let secret = objects::secret(name, &self.credentials().await?);
         self.cluster().await?.apply(self.namespace_objects(name).into_iter().chain([secret])).await.map(drop)
+    }
+
+    /// The stack's namespaces that have lost their credentials or a policy, which no Helm release would bring back.
+    pub(super) async fn damaged_namespaces(&self) -> Result<Vec<String>> {
+        let Some(cluster) = self.running_cluster().await? else { return Ok(Vec::new()) };
+        let Ok(credentials) = self.credentials().await else { return Ok(Vec::new()) };
+        let names =
+            self.own_namespaces().await?.into_iter().filter(|name| *name != self.namespace(super::existing::HOME));
+        let checks = names.map(async |name| {
+            for object in
+                self.namespace_objects(&name).into_iter().skip(1).chain([objects::secret(&name, &credentials)])
+            {
+                if super::drift::describe(&object, cluster.find(&object, &name).await?.as_ref(), false).is_some() {
+                    return anyhow::Ok(Some(name));
+                }
+            }
+            Ok(None)
+        });
+        Ok(futures::future::try_join_all(checks).await?.into_iter().flatten().collect())
     }
 
     pub(super) async fn open_job_namespace(&self) -> Result<()> {

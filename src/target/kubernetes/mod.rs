@@ -30,7 +30,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use self::api::Cluster;
 use self::existing::Existing;
@@ -57,7 +57,8 @@ pub struct Kubernetes<'a> {
     host: Host,
     ports: Ports,
     platform: OnceCell<Platform>,
-    cluster: OnceCell<Cluster>,
+    /// Forgotten when the cluster is made anew.
+    cluster: Mutex<Option<Cluster>>,
     /// By release.
     pulled: RefCell<BTreeMap<String, Rc<release::Pulled>>>,
 }
@@ -76,7 +77,7 @@ impl<'a> Kubernetes<'a> {
     }
 
     fn new(project: &'a Project, ports: Ports, host: Host) -> Self {
-        Self { project, host, ports, platform: OnceCell::new(), cluster: OnceCell::new(), pulled: RefCell::default() }
+        Self { project, host, ports, platform: OnceCell::new(), cluster: Mutex::default(), pulled: RefCell::default() }
     }
 
     async fn provision_kind(&self, kind: &Kind, step: &Step) -> Result<&'static str> {
@@ -87,17 +88,17 @@ impl<'a> Kubernetes<'a> {
                 change.reasons.join("; ")
             );
             step.reporter.confirm(&question)?;
-            // By a target of its own, since this one must never connect to the old cluster.
-            Self::new(self.project, self.ports.clone(), Host::Kind(kind.clone())).take_down().await?;
+            self.take_down().await?;
         }
         match change.action {
             Action::Create | Action::Replace => {
                 step.doing("creating");
+                self.cluster.lock().await.take();
                 kind.create(&self.tool("kind", step).await?, step).await.map(|()| "created")
             }
             Action::Update => {
                 step.doing("starting");
-                kind.resume().await.map(|()| "started")
+                kind.resume(step).await.map(|()| "started")
             }
             _ => Ok("unchanged"),
         }
@@ -181,8 +182,13 @@ impl Target for Kubernetes<'_> {
                 }
             }
         };
-        let (cluster, images, routes) = tokio::try_join!(cluster, self.plan_images(step), self.plan_routes())?;
-        Ok([cluster].into_iter().chain(images).chain(routes).collect())
+        let (cluster, damaged, images, routes) =
+            tokio::try_join!(cluster, self.damaged_namespaces(), self.plan_images(step), self.plan_routes())?;
+        let damaged = damaged.into_iter().map(|name| {
+            Change::new(format!("namespace {name}"), Action::Update)
+                .because("its credentials or a policy are missing or changed")
+        });
+        Ok([cluster].into_iter().chain(damaged).chain(images).chain(routes).collect())
     }
 
     async fn claim(&self) -> Result<()> {
@@ -233,6 +239,9 @@ impl Target for Kubernetes<'_> {
                 step.done(&format!("the stack {outcome} context {}", existing.context()));
             }
         }
+        for name in self.damaged_namespaces().await? {
+            self.open_namespace(&name).await?;
+        }
         Ok(())
     }
 
@@ -281,7 +290,7 @@ impl Target for Kubernetes<'_> {
 
     async fn remove_stray(&self, name: &str) -> Result<()> {
         for record in self.stray_records().await?.iter().filter(|record| record.release == name) {
-            record.retire(self.cluster().await?).await?;
+            record.retire(&self.cluster().await?).await?;
         }
         Ok(())
     }
@@ -301,7 +310,7 @@ impl Target for Kubernetes<'_> {
         match pods::telling(
             &cluster.list_pods(&self.namespace(&component.namespace), &pods::selector(component)).await?,
         ) {
-            Some(pod) => logs::read(cluster, pod, follow, sink).await,
+            Some(pod) => logs::read(&cluster, pod, follow, sink).await,
             None => Ok(()),
         }
     }

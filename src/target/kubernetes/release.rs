@@ -177,14 +177,14 @@ impl Kubernetes<'_> {
             None if lasting.iter().all(|pod| pods::is_ready(pod)) => Health::Ready,
             None => Health::Starting("starting".to_owned()),
         };
-        Record::found(cluster, &self.namespace(&release.namespace), &release.name, health).await
+        Record::found(&cluster, &self.namespace(&release.namespace), &release.name, health).await
     }
 
     pub(super) async fn read_release_logs(&self, release: &Release, follow: bool, sink: LineSink<'_>) -> Result<()> {
         let (cluster, sink) = (self.cluster().await?, std::cell::RefCell::new(sink));
         let all = self.release_pods(release).await?;
         let readers = all.iter().map(async |pod| {
-            logs::read(cluster, pod, follow, &mut |line| sink.borrow_mut()(&format!("[{}] {line}", pod.name_any())))
+            logs::read(&cluster, pod, follow, &mut |line| sink.borrow_mut()(&format!("[{}] {line}", pod.name_any())))
                 .await
         });
         futures::future::try_join_all(readers).await.map(drop)
@@ -211,13 +211,13 @@ impl Kubernetes<'_> {
                     )?;
                 }
             }
-            kind::wait_for_dns(cluster).await?;
+            kind::wait_for_dns(&cluster).await?;
         }
         step.doing("starting");
         self.apply_definitions(chart::definitions(&pulled.chart, &helm).await?, step).await?;
         let installation = pulled.installation();
         tokio::select! {
-            result = helm.install(cluster, &installation, &pulled.revision, true) => {
+            result = helm.install(&cluster, &installation, &pulled.revision, true) => {
                 result.with_context(|| format!("cannot install {}", release.name))
             }
             failure = self.first_failure(release, &earlier) => bail!(failure?),
@@ -258,10 +258,10 @@ impl Kubernetes<'_> {
                 let is_down = pods::containers(&pod)
                     .any(|container| container.state.as_ref().is_some_and(|state| state.waiting.is_some()));
                 let crash = pods::crash(&pod).filter(|_| keeps_crashing && is_down).map(Died::new);
-                let Some(Died { reason, fix }) = patience.judge(cluster, &pod).await.or(crash) else { continue };
+                let Some(Died { reason, fix }) = patience.judge(&cluster, &pod).await.or(crash) else { continue };
                 let mut log = String::new();
                 // The reason is worth reporting even when there is no log to go with it.
-                let _ = logs::read(cluster, &pod, false, &mut |line| log.extend([line, "\n"])).await;
+                let _ = logs::read(&cluster, &pod, false, &mut |line| log.extend([line, "\n"])).await;
                 let (name, excerpt) = (&release.name, telling_lines(&self.credentials().await?.mask(&log)));
                 let fix = fix.unwrap_or_else(|| format!("`lakehouse logs {name}` shows the whole log"));
                 return Ok(Problem::failure(format!("{name} failed: {reason}{excerpt}")).hint(fix));

@@ -31,7 +31,7 @@ impl Kubernetes<'_> {
             }
         }
         if matches!(self.host, Host::Kind(_)) && !component.starts_after.is_empty() {
-            kind::wait_for_dns(cluster).await?;
+            kind::wait_for_dns(&cluster).await?;
         }
         // Otherwise Kubernetes would retry after its back-off, and an old pod would be taken for the new one.
         let found = self.find_service(component).await?;
@@ -48,7 +48,7 @@ impl Kubernetes<'_> {
         )];
         let installation = Installation { name: &component.name, namespace: &namespace, chart: chart.path(), values };
         // Helm's own wait cannot say why a pod is not ready.
-        self.helm(step).await?.install(cluster, &installation, launch.revision, false).await
+        self.helm(step).await?.install(&cluster, &installation, launch.revision, false).await
     }
 
     pub(super) async fn find_service(&self, component: &Component) -> Result<Found> {
@@ -56,7 +56,7 @@ impl Kubernetes<'_> {
         let namespace = self.namespace(&component.namespace);
         let (seen, mut found) = tokio::try_join!(
             self.observe(component),
-            Record::found(cluster, &namespace, &component.name, Health::Ready)
+            Record::found(&cluster, &namespace, &component.name, Health::Ready)
         )?;
         let Some(applied) = &mut found.applied else { return Ok(found) };
         applied.settings = applied.settings["service"].take();
@@ -73,8 +73,8 @@ impl Kubernetes<'_> {
             return Ok(false);
         }
         let had_pods = cluster.delete_workloads(&namespace, &pods::selector(component)).await?;
-        if let Some(record) = Record::latest(cluster, &namespace, &component.name).await? {
-            record.mark_down(cluster).await?;
+        if let Some(record) = Record::latest(&cluster, &namespace, &component.name).await? {
+            record.mark_down(&cluster).await?;
         }
         Ok(had_pods)
     }

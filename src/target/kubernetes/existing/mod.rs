@@ -27,7 +27,7 @@ use crate::stack::model;
 use crate::state::Credentials;
 
 /// Holds the credentials that all other copies are made from, and the Lease.
-const HOME: &str = "lakehouse";
+pub const HOME: &str = "lakehouse";
 
 pub struct Existing {
     settings: model::Cluster,
@@ -171,7 +171,7 @@ impl Kubernetes<'_> {
         }
         self.require_own_or_absent(&home).await?;
         if self.stored_credentials().await?.is_none() {
-            existing.require_storage_class(cluster).await?;
+            existing.require_storage_class(&cluster).await?;
         }
         cluster.apply([objects::namespace(&home, &stack.name)]).await?;
         self.take_lease(existing).await?;
@@ -208,7 +208,7 @@ impl Kubernetes<'_> {
         for record in
             self.own_records().await?.iter().filter(|record| !record.is_down() && !is_service(&record.release))
         {
-            record.retire(self.cluster().await?).await?;
+            record.retire(&self.cluster().await?).await?;
             self.project.reporter.step(&record.release).done("stopped");
         }
         Ok(())

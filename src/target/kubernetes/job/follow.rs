@@ -172,7 +172,7 @@ impl Kubernetes<'_> {
 
         let judge = async {
             let mut follower = Follower {
-                cluster,
+                cluster: &cluster,
                 step,
                 entries,
                 drivers: BTreeSet::new(),
@@ -220,7 +220,7 @@ impl Kubernetes<'_> {
         };
         // A log that cannot be read is no reason to give up a healthy job.
         let writing = async {
-            if let Err(error) = write_log(cluster, to_write, &mut counting).await {
+            if let Err(error) = write_log(&cluster, to_write, &mut counting).await {
                 step.reporter.note(&format!("Cannot read the job's log any further: {error:#}"));
             }
         };

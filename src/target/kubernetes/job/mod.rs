@@ -203,7 +203,7 @@ impl Jobs for Kubernetes<'_> {
         let (cluster, (_, selector)) = (self.cluster().await?, self.route_of(id).await?);
         let all = cluster.list_pods(&self.job_namespace(), &selector).await?;
         match verdict::driver(&all).or(verdict::submitter(&all)) {
-            Some(pod) => logs::read(cluster, pod, false, sink).await,
+            Some(pod) => logs::read(&cluster, pod, false, sink).await,
             None => Ok(()),
         }
     }

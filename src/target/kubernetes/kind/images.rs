@@ -39,14 +39,25 @@ impl Kind {
     pub async fn load(&self, tag: &str, with_workers: bool, step: &Step) -> Result<bool> {
         let loads = self.nodes(with_workers).into_iter().map(async |node| {
             // A half-loaded image does not count.
-            let complete = ctr_images(&node, &["check", "--quiet", &format!("name=={tag:?}")]).await?;
-            let is_missing = !complete.lines().any(|line| line == tag);
+            let checked = ctr_images(&node, &["check", &format!("name=={tag:?}")]).await?;
+            let is_missing = !checked.lines().any(|line| line.starts_with(tag) && line.contains(" complete "));
             if is_missing {
                 step.doing("loading");
                 // What `kind load` does, less its copy on disk and its demand for every platform.
-                let import =
-                    cmd!("docker", "exec", "--interactive", &node, "ctr", "-n", "k8s.io", "images", "import", "-");
-                tool::run("docker save | ctr images import", cmd!("docker", "save", tag).pipe(import)).await?;
+                let import = async |options: &[&str]| {
+                    let import =
+                        [&["exec", "--interactive", &node, "ctr", "-n", "k8s.io", "images", "import"], options, &["-"]]
+                            .concat();
+                    tool::run(
+                        "docker save | ctr images import",
+                        cmd!("docker", "save", tag).pipe(cmd("docker", import)),
+                    )
+                    .await
+                };
+                // Unpacking assumes overlayfs. A node with another snapshotter unpacks an image when it first runs it.
+                if import(&[]).await.is_err() {
+                    import(&["--no-unpack"]).await?;
+                }
             }
             anyhow::Ok(is_missing)
         });

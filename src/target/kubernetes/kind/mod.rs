@@ -8,7 +8,7 @@ mod volumes;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use duct::cmd;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::Config;
@@ -21,6 +21,7 @@ use tokio::time::{sleep, timeout};
 pub use self::config::{node_image, node_port, service_address};
 use super::api::{self, Cluster};
 use super::{docker, pods};
+use crate::error::Problem;
 use crate::events::Step;
 use crate::packages::Platform;
 use crate::plan::{Action, Change};
@@ -32,7 +33,6 @@ use crate::{files, tool};
 const DNS: (&str, &str) = ("kube-system", "k8s-app=kube-dns");
 const RESTART_LIMIT: Duration = Duration::from_secs(180);
 
-#[derive(Clone)]
 pub struct Kind {
     /// Of the cluster and its data volume. It ends in part of the stack's random id, so that nothing made by
     /// hand or by another stack can have it.
@@ -165,6 +165,18 @@ impl Kind {
 
     pub async fn create(&self, program: &Path, step: &Step) -> Result<()> {
         let image = docker::obtain_foundation(&node_image(), step).await?;
+        let (built_for, native) = (
+            docker::run(&["image", "inspect", "--format={{.Os}}/{{.Architecture}}", &image.id]).await?,
+            docker::platform().await?,
+        );
+        if built_for != docker::platform_name(native) {
+            let problem =
+                format!("Docker's copy of {} is for {built_for}, and cannot boot on this machine", image.name);
+            bail!(
+                Problem::failure(problem)
+                    .hint(format!("run `docker rmi {}`, so that the right one is pulled", image.name))
+            );
+        }
         self.delete().await?;
         catalog().components().try_for_each(|component| self.ports.require_free(component))?;
         let (config, mounts) = (self.folder.join("cluster.json"), self.mounts(&image, step).await?);
@@ -197,7 +209,9 @@ impl Kind {
     }
 
     /// Replaces every pod that should run, since new ones cannot lie about being ready.
-    pub async fn resume(&self) -> Result<()> {
+    pub async fn resume(&self, step: &Step) -> Result<()> {
+        // Docker would make an empty folder in place of one that is gone.
+        self.require_data_volume(step).await?;
         self.on_every_node(&["start"]).await?;
         let cluster = self.connect().await?;
         let replace = async || {

@@ -23,10 +23,13 @@ async fn labelled(label: &str) -> Result<Vec<String>> {
         .collect())
 }
 
+async fn mount_point(volume: &str) -> Result<String> {
+    docker::run(&["volume", "inspect", "--format", "{{.Mountpoint}}", volume]).await
+}
+
 /// kind mounts only paths, never volumes by name.
 async fn mount(volume: &str, place: &str) -> Result<Value> {
-    let path = docker::run(&["volume", "inspect", "--format", "{{.Mountpoint}}", volume]).await?;
-    Ok(json!({ "hostPath": path, "containerPath": place }))
+    Ok(json!({ "hostPath": mount_point(volume).await?, "containerPath": place }))
 }
 
 impl Kind {
@@ -40,6 +43,7 @@ impl Kind {
         let stores: Vec<_> =
             self.nodes(true).iter().map(|node| format!("{node}-images-{:.12}", node_image.id)).collect();
         let present = labelled(&self.label()).await?;
+        self.release().await?;
         for outdated in present
             .iter()
             .filter(|volume| volume.contains("-images-") && **volume != self.name && !stores.contains(volume))
@@ -57,22 +61,67 @@ impl Kind {
             mounts.push(vec![mount(store, STORE_MOUNT).await?]);
         }
         mounts[0].push(mount(&self.name, DATA_MOUNT).await?);
+        self.hold(stores.iter().chain([&self.name]), node_image).await?;
         Ok(mounts)
+    }
+
+    /// Docker takes a volume that is mounted by its path to be unused, and would let `volume prune` delete it.
+    /// This container never runs.
+    async fn hold(&self, volumes: impl Iterator<Item = &String>, node_image: &Present) -> Result<()> {
+        let options: Vec<_> = volumes
+            .map(|volume| format!("--volume={volume}:/held/{volume}"))
+            .chain([format!("--name={}-volumes", self.name)])
+            .collect();
+        let options = options.iter().map(String::as_str);
+        // An image's own volume would be filled with a copy of all that it has there.
+        docker::run(
+            &["create", "--network=none", "--tmpfs=/var"]
+                .into_iter()
+                .chain(options)
+                .chain([&*node_image.name])
+                .collect::<Vec<_>>(),
+        )
+        .await
+        .map(drop)
+    }
+
+    async fn release(&self) -> Result<()> {
+        docker::run(&["rm", "--force", "--volumes", &format!("{}-volumes", self.name)]).await.map(drop)
     }
 
     /// Docker copies what an image has at a path into an empty volume mounted there.
     async fn fill(&self, store: &str, node_image: &Present) -> Result<()> {
         // Labelled as a node, so that deleting the cluster also removes one that was interrupted.
-        let (as_node, mount) =
+        let (as_node, by_name) =
             (format!("--label=io.x-k8s.kind.cluster={}", self.name), format!("--volume={store}:{STORE_MOUNT}"));
         fs_err::create_dir_all(&self.folder)?;
         docker::run(&["volume", "rm", "--force", store]).await?;
         docker::run(&["volume", "create", "--label", &self.label(), store]).await?;
-        let container = docker::run(&["create", "--network=none", &as_node, &mount, &node_image.name]).await?;
-        docker::run(&["rm", "--volumes", &container]).await.map(drop)
+        let container = docker::run(&["create", "--network=none", &as_node, &by_name, &node_image.name]).await?;
+        docker::run(&["rm", "--volumes", &container]).await?;
+        let by_path = format!("--volume={}:/store:ro", mount_point(store).await?);
+        let look = [
+            "run",
+            "--rm",
+            "--network=none",
+            "--tmpfs=/var",
+            "--entrypoint=ls",
+            &as_node,
+            &by_path,
+            &node_image.name,
+            "/store",
+        ];
+        if docker::run(&look).await?.is_empty() {
+            let problem = "this Docker does not give containers its volumes by their paths, as kind needs, so data would not be kept";
+            bail!(
+                Problem::failure(problem)
+                    .hint("under WSL, use a Docker engine installed within it; or add `--target local`")
+            );
+        }
+        Ok(())
     }
 
-    async fn require_data_volume(&self, step: &Step) -> Result<()> {
+    pub(super) async fn require_data_volume(&self, step: &Step) -> Result<()> {
         let made = DataMark::new(&self.state_folder, "kind-data");
         if !made.is_set() {
             let origin = format!(
@@ -101,6 +150,7 @@ impl Kind {
     }
 
     pub async fn delete_volumes(&self) -> Result<()> {
+        self.release().await?;
         for volume in labelled(&self.label()).await?.iter().chain([&self.name]) {
             docker::run(&["volume", "rm", "--force", volume]).await?;
         }
