@@ -102,6 +102,8 @@ def seeds(variables: dict[str, str]) -> None:
         )
         rclone = command("rclone", "copy", *tuning.split(), str(folder), ":s3:lakehouse/files")
         alternate({f"mc, {name}": mc, f"rclone, {name}": rclone, f"`seed`, {name}": ours}, empty)
+        empty()
+        ours()
         assert len(run("mc", "ls", "s3/lakehouse/files/").splitlines()) == count
         alternate({f"`seed`, {name}, nothing to do": ours, f"mc mirror, {name}": mc})
         report(

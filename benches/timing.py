@@ -66,8 +66,10 @@ def timed(name: str) -> Iterator[None]:
 
 
 def alternate(sides: dict[str, Callable[[], object]], before: Callable[[], object] = lambda: None) -> None:
-    for _ in range(3 * ROUNDS):
-        for name, side in sides.items():
+    """Each round starts with another side, so that none always follows the same one."""
+    order = list(sides.items())
+    for number in range(3 * ROUNDS):
+        for name, side in order[number % len(order) :] + order[: number % len(order)]:
             before()
             with timed(name):
                 side()

@@ -14,7 +14,7 @@ use crate::files;
 use crate::instance::Instance;
 use crate::project::Project;
 use crate::stack::catalog::TRINO;
-use crate::trino::{QueryError, Rows, Trino};
+use crate::trino::{QueryError, Rows, Trino, identifier};
 
 const LIMIT: Duration = Duration::from_secs(300);
 
@@ -28,8 +28,7 @@ const ROUND_TRIP: [&str; 4] = [
     "SELECT one FROM lakehouse.lakehouse_up_probe.probe",
     "DROP SCHEMA IF EXISTS lakehouse.lakehouse_up_probe CASCADE",
 ];
-/// Enough when nothing has restarted since a round trip, and it changes nothing.
-const GLANCE: [&str; 1] = ["SHOW SCHEMAS FROM lakehouse"];
+const PROBE_SCHEMA: &str = "lakehouse_up_probe";
 
 fn marker(project: &Project) -> PathBuf {
     project.state_folder().join("converged")
@@ -48,33 +47,54 @@ pub fn forget(project: &Project) -> Result<()> {
     Ok(files::if_present(fs_err::remove_file(marker(project))).map(drop)?)
 }
 
-/// Whether Trino, if there is one, answers right now.
+/// Whether Trino, if there is one, has finished starting. Kubernetes may have restarted it unasked.
 pub async fn glance(instance: &Instance<'_>) -> bool {
-    let query = async { instance.trino().await?.first_rows(GLANCE[0], usize::MAX).await };
-    !instance.project.stack.has(TRINO) || matches!(timeout(GLANCE_LIMIT, query).await, Ok(Ok(_)))
+    let ask = async { instance.trino().await?.has_started().await };
+    !instance.project.stack.has(TRINO) || matches!(timeout(GLANCE_LIMIT, ask).await, Ok(Ok(true)))
+}
+
+/// Shows that Trino reaches the metastore and S3, and is quicker than making a table.
+async fn read_any_table(trino: &Trino, schemas: &Rows) -> bool {
+    let names = schemas.rows.iter().filter_map(|row| row[0].text());
+    // An interrupted round trip is finished by another.
+    if names.clone().any(|name| name == PROBE_SCHEMA) {
+        return false;
+    }
+    for schema in names.filter(|name| !["default", "information_schema", "system"].contains(&&**name)).take(3) {
+        let schema = format!("lakehouse.{}", identifier(&schema));
+        let tables = trino.first_rows(&format!("SHOW TABLES FROM {schema}"), usize::MAX).await.unwrap_or_default();
+        if let Some(table) = tables.rows.first().and_then(|row| row[0].text()) {
+            // A view, which may need no S3, has no such column.
+            let read = format!(r#"SELECT "$path" FROM {schema}.{} LIMIT 1"#, identifier(&table));
+            return trino.first_rows(&read, usize::MAX).await.is_ok();
+        }
+    }
+    false
 }
 
 pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
     let is_proven = is_converged(instance.project);
     if !is_proven {
-        step.doing("writing and reading a table through Trino");
+        step.doing("reading a table through Trino");
     }
     let (component, settings) = instance.project.stack.require(TRINO)?;
     let trino = Trino::new(&instance.connect(component, "http").await?);
     let queries = async {
         wait_for_workers(&trino, settings.workers).await?;
-        for statement in if is_proven { &GLANCE[..] } else { &ROUND_TRIP[..] } {
-            run_when_started(&trino, statement).await.with_context(|| {
-                Problem::failure("Trino cannot use the metastore and S3")
-                    .hint("see `lakehouse logs trino` and `lakehouse logs hive-metastore`")
-            })?;
+        let schemas = run_when_started(&trino, "SHOW SCHEMAS FROM lakehouse").await?;
+        if !is_proven && !read_any_table(&trino, &schemas).await {
+            for statement in ROUND_TRIP {
+                run_when_started(&trino, statement).await?;
+            }
         }
         anyhow::Ok(())
     };
     // Trino loads its catalogs after it starts to listen, and exits if one is wrong.
     let failures = instance.project.stack.services().map(|component| Box::pin(service::failure(instance, component)));
     tokio::select! {
-        result = queries => result?,
+        result = queries => result.with_context(|| {
+            Problem::failure("Trino cannot use the metastore and S3").hint("see `lakehouse logs trino` and `lakehouse logs hive-metastore`")
+        })?,
         (error, ..) = select_all(failures) => return Err(error),
     }
     step.done("answered");

@@ -8,6 +8,8 @@ mod remote;
 mod source;
 mod table;
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, bail};
 use indicatif::HumanCount;
 
@@ -43,7 +45,13 @@ pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool) -> Res
 
 async fn load(instance: &Instance<'_>, s3: &S3, source: &Source<'_>, step: &Step) -> Result<()> {
     let &Source { name, seed, is_sample, .. } = source;
-    let (files, record) = tokio::try_join!(source.gather(step), Record::read(s3, name))?;
+    let began = Instant::now();
+    let (mut stored, record, files) =
+        tokio::try_join!(objects::at_destination(s3, seed), Record::read(s3, name), source.gather(step))?;
+    // What is asked about must be what is there now, and a download may have taken minutes.
+    if began.elapsed() > Duration::from_secs(2) {
+        stored = objects::at_destination(s3, seed).await?;
+    }
     let (mut record, disagreements) = (record.unwrap_or_default(), footer::disagreements(&files));
     let mut has_changed = false;
     if seed.table.is_none() {
@@ -57,7 +65,7 @@ async fn load(instance: &Instance<'_>, s3: &S3, source: &Source<'_>, step: &Step
                 .hint("seed the files with `to:`, and have a job read and cast each one by itself")
         );
     }
-    has_changed |= objects::mirror(s3, source, &files, &mut record, step).await?;
+    has_changed |= objects::mirror(s3, source, &files, &mut record, stored, step).await?;
 
     let fingerprint = source.fingerprint_of(&files, false);
     if has_changed || !record.is_complete || record.fingerprint != fingerprint {

@@ -3,16 +3,22 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::inspect::SourceFile;
 use super::record::{Entry, Record};
 use super::source::Source;
 use crate::events::Step;
 use crate::s3::{Object, S3};
+use crate::stack::seed::Seed;
 
 const ETAG_OF_NOTHING: &str = "\"d41d8cd98f00b204e9800998ecf8427e\"";
-const PARALLEL_FILES: usize = 16;
+
+/// The ETag of each object where the seed's files go.
+pub async fn at_destination(s3: &S3, seed: &Seed) -> Result<BTreeMap<Object, String>> {
+    let Some(to) = &seed.to else { return Ok(BTreeMap::new()) };
+    let listing = s3.list(&to.bucket, to.prefix.split('{').next().unwrap_or_default()).await?;
+    Ok(listing.into_iter().map(|(object, found)| (object, found.etag)).collect())
+}
 
 /// The caller completes `record` and writes it. Returns whether there was anything to do.
 pub async fn mirror(
@@ -20,6 +26,7 @@ pub async fn mirror(
     source: &Source<'_>,
     files: &[SourceFile],
     record: &mut Record,
+    mut stored: BTreeMap<Object, String>,
     step: &Step,
 ) -> Result<bool> {
     let &Source { name, seed, is_sample, project } = source;
@@ -33,11 +40,6 @@ pub async fn mirror(
             let theirs = Record::read(s3, other).await?.unwrap_or_default().objects;
             record.objects.retain(|object, _| wanted.contains_key(object) || !theirs.contains_key(object));
         }
-    }
-    let mut stored = BTreeMap::new();
-    if let Some(to) = &seed.to {
-        let listing = s3.list(&to.bucket, to.prefix.split('{').next().unwrap_or_default()).await?;
-        stored.extend(listing.into_iter().map(|(object, found)| (object, found.etag)));
     }
     for object in record.objects.keys() {
         // It is outside the listing if `to:` has changed.
@@ -78,13 +80,11 @@ pub async fn mirror(
     record.write(s3, name).await?;
 
     step.transferring("uploading", Some(uploads.iter().map(|(_, file)| file.size()).sum()));
-    let upload = async |&(object, file): &(&Object, &SourceFile)| {
-        let etag = s3.upload(&file.path, object, &|bytes| step.transferred(bytes)).await?;
-        file.require_unchanged()?;
-        anyhow::Ok((object.clone(), Entry { etag: Some(etag), ..Entry::pending(file) }))
-    };
-    let uploaded: Vec<_> = stream::iter(&uploads).map(upload).buffer_unordered(PARALLEL_FILES).try_collect().await?;
-    record.objects.extend(uploaded);
+    let sources: Vec<_> = uploads.iter().map(|(object, file)| (&*file.path, *object, file.size())).collect();
+    for (object, etag) in s3.upload_all(&sources, &|bytes| step.transferred(bytes)).await? {
+        wanted[&object].require_unchanged()?;
+        record.objects.entry(object).and_modify(|entry| entry.etag = Some(etag));
+    }
     s3.delete_all(stale.iter().filter(|object| stored.contains_key(object))).await?;
     record.objects.retain(|object, _| wanted.contains_key(object));
     Ok(true)

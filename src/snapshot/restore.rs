@@ -186,10 +186,10 @@ async fn replace(instance: &Instance<'_>, store: &Store, journal: &Journal, step
         }
     }
     step.transferring("uploading", Some(uploads.iter().map(|entry| entry.content.size).sum()));
-    let sent = |bytes| step.transferred(bytes);
-    let uploads =
-        uploads.iter().map(async |entry| s3.upload(&store.path(&entry.content), &entry.object, &sent).await.map(drop));
-    stream::iter(uploads).buffer_unordered(PARALLEL_OBJECTS).try_collect::<()>().await?;
+    let paths: Vec<_> = uploads.iter().map(|entry| store.path(&entry.content)).collect();
+    let sources: Vec<_> =
+        uploads.iter().zip(&paths).map(|(entry, path)| (&**path, &entry.object, entry.content.size)).collect();
+    s3.upload_all(&sources, &|bytes| step.transferred(bytes)).await?;
 
     if let (Some(database), Some(dump)) = (Database::of(instance, step).await?, &wanted.database) {
         step.doing("replacing the catalog");

@@ -85,13 +85,13 @@ pub struct Update {
 }
 
 pub struct Trino {
-    statement_url: String,
+    url: String,
     session: RefCell<Session>,
 }
 
 impl Trino {
     pub fn new(url: &str) -> Self {
-        Self { statement_url: format!("{url}/v1/statement"), session: RefCell::default() }
+        Self { url: url.to_owned(), session: RefCell::default() }
     }
 
     pub fn with_source(mut self, source: &'static str) -> Self {
@@ -102,6 +102,12 @@ impl Trino {
     pub fn with_property(mut self, name: &str, value: &str) -> Self {
         self.session.get_mut().set_property(name, value);
         self
+    }
+
+    pub async fn has_started(&self) -> Result<bool> {
+        let info: serde_json::Value =
+            http::loopback().get(format!("{}/v1/info", self.url)).send().await?.json().await?;
+        Ok(info["starting"] == false)
     }
 
     /// The catalog and any schema that `USE` has chosen.
@@ -133,7 +139,7 @@ impl Trino {
     ) -> Result<Option<Update>> {
         let (unread, mut announce) = (RefCell::new(None::<String>), Some(announce));
         let read = async {
-            let request = self.session.borrow().add_to(http::loopback().post(&self.statement_url));
+            let request = self.session.borrow().add_to(http::loopback().post(format!("{}/v1/statement", self.url)));
             let mut pending = start_fetch(request.body(script::without_terminator(sql).to_owned()));
             loop {
                 let (headers, page) =

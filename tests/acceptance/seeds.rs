@@ -9,6 +9,7 @@ crate::trials![
     a_glob_keeps_the_folders_that_it_matched,
     a_file_that_moves_to_another_seed_is_kept,
     a_large_file_arrives_whole,
+    many_small_files_arrive_under_any_name,
     a_url_is_downloaded_again_only_when_it_changes,
     an_unreachable_url_suggests_the_sample,
     a_download_with_the_wrong_checksum_is_refused,
@@ -72,6 +73,18 @@ fn a_large_file_arrives_whole() {
     seed(&project, "large", "from: ../large.bin", &[]).succeeds();
     assert!(Bucket::of(&project).contents("large/")["large.bin"] == bytes);
     seed(&project, "large", "from: ../large.bin", &[]).succeeds().says("unchanged");
+}
+
+fn many_small_files_arrive_under_any_name() {
+    let project = shared_stack();
+    let names = (0..250).map(|number| format!("y={}/{number} é+%{}.txt", number % 3, "long".repeat(number % 40)));
+    let files: std::collections::BTreeMap<_, _> = names.zip(0..).map(|(name, size)| (name, vec![b'x'; size])).collect();
+    files.iter().for_each(|(name, bytes)| project.write(&format!("many/{name}"), bytes));
+    seed(&project, "many", "from: ../many", &[]).succeeds();
+    assert!(
+        Bucket::of(&project).contents("many/") == files && Bucket::of(&project).names("lakehouse-upload").is_empty()
+    );
+    seed(&project, "many", "from: ../many", &[]).succeeds().says("unchanged");
 }
 
 fn a_url_is_downloaded_again_only_when_it_changes() {

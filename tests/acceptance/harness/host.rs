@@ -91,6 +91,12 @@ pub fn kill_service(project: &Project, service: &str) {
             .unwrap()
             .replace("containerd://", "");
         docker(&["exec", &node(project), "ctr", "-n", "k8s.io", "tasks", "kill", "--signal=KILL", &id]);
+        let status = || {
+            get(project, &format!("pods -A -l app.kubernetes.io/name={service}"))["items"][0]["status"]["containerStatuses"][0].clone()
+        };
+        super::eventually("the kubelet to notice", || {
+            Some(status()).filter(|now| now["ready"] == false || !now["containerID"].to_string().contains(&id))
+        });
     } else {
         let pid = std::fs::read_to_string(project.state_folder().join(format!("local/{service}/pid"))).unwrap();
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.parse().unwrap()), nix::sys::signal::SIGKILL).unwrap();

@@ -45,8 +45,10 @@ impl Kind {
         };
         // With one control plane, an election only delays each start.
         let unelected = json!({ "extraArgs": { "leader-elect": "false" } });
+        // A claim that is seen before its volume otherwise waits fifteen seconds.
+        let controllers = json!({ "extraArgs": { "leader-elect": "false", "pvclaimbinder-sync-period": "1s" } });
         let mut patches =
-            vec![json!({ "kind": "ClusterConfiguration", "controllerManager": unelected, "scheduler": unelected })];
+            vec![json!({ "kind": "ClusterConfiguration", "controllerManager": controllers, "scheduler": unelected })];
         if self.workers > 0 {
             // It has the volume and the ports, so the services run there; kind opens it only when it is alone.
             patches.push(json!({ "kind": "InitConfiguration", "nodeRegistration": { "taints": [] } }));

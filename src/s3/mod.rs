@@ -1,5 +1,7 @@
 //! The stack's object store, from this machine.
 
+mod batch;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
