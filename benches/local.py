@@ -88,7 +88,9 @@ def seeds(variables: dict[str, str]) -> None:
         file = stack_with("files", f"seeds: {{ {folder}: {{ from: ../{folder}, to: 's3://lakehouse/files' }} }}")
 
         def empty() -> None:
-            subprocess.run(["mc", "rm", "--recursive", "--force", "s3/lakehouse/files/"], capture_output=True, check=False)
+            subprocess.run(
+                ["mc", "rm", "--recursive", "--force", "s3/lakehouse/files/"], capture_output=True, check=False
+            )
             # So that each run has to hash the files, as a first one does.
             shutil.rmtree(Path(os.environ["LAKEHOUSE_CACHE"], "seeds"), ignore_errors=True)
             os.sync()

@@ -36,6 +36,9 @@ pub enum Event<'a> {
 pub trait Interface: Send + Sync {
     fn emit(&self, event: Event);
 
+    /// Whether the user sees what jobs print in the same place as errors.
+    fn shows_output(&self) -> bool;
+
     /// Fails unless the user agrees to a step that loses something.
     fn confirm(&self, question: &str) -> Result<()>;
 }

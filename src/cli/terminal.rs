@@ -83,6 +83,10 @@ impl Interface for Terminal {
         }
     }
 
+    fn shows_output(&self) -> bool {
+        std::io::stdout().is_terminal() && std::io::stderr().is_terminal()
+    }
+
     fn confirm(&self, question: &str) -> Result<()> {
         if self.assume_yes {
             return Ok(());

@@ -16,6 +16,8 @@ use crate::target::Died;
 
 /// Enough to reach back past Java's stack traces to the cause.
 const LINES_KEPT: usize = 2000;
+/// A log this short is still on the screen, and is not quoted again.
+const LINES_IN_SIGHT: usize = 20;
 
 #[derive(Clone, Copy, Default)]
 pub struct Following {
@@ -55,15 +57,17 @@ pub async fn follow(
         bail!("job {name} did not finish within {}", humantime::format_duration(limit));
     };
     if let Err(error) = result {
-        return Ok(Err(explain(name, error.downcast()?, &recent.make_contiguous().join("\n"))));
+        let is_in_sight = reporter.0.shows_output() && recent.len() <= LINES_IN_SIGHT;
+        return Ok(Err(explain(name, error.downcast()?, &recent.make_contiguous().join("\n"), is_in_sight)));
     }
     step.done("succeeded");
     commits.summaries().for_each(|(table, change)| reporter.step(format!("table {table}")).done(&change));
     Ok(Ok(()))
 }
 
-fn explain(name: &str, Died { reason, fix }: Died, log: &str) -> Problem {
-    let problem = Problem::failure(format!("job {name} failed: {reason}{}", telling_lines(log)));
+fn explain(name: &str, Died { reason, fix }: Died, log: &str, is_in_sight: bool) -> Problem {
+    let excerpt = if is_in_sight { String::new() } else { telling_lines(log) };
+    let problem = Problem::failure(format!("job {name} failed: {reason}{excerpt}"));
     let whole_log = (!log.is_empty()).then(|| format!("`lakehouse logs {name}` shows the whole log"));
     let hints: Vec<_> = fix.or(diagnosis::fix(log).map(str::to_owned)).into_iter().chain(whole_log).collect();
     if hints.is_empty() { problem } else { problem.hint(hints.join(". ")) }

@@ -82,7 +82,7 @@ pub fn apply(project: &Project, object: &Value) {
     kubectl_command(project, &["apply", "-f", "-"]).stdin_bytes(object.to_string()).read().unwrap();
 }
 
-/// With SIGKILL.
+/// With SIGKILL. Returns once that has taken effect.
 pub fn kill_service(project: &Project, service: &str) {
     if on_kind() {
         let pods = get(project, &format!("pods -A -l app.kubernetes.io/name={service}"));
@@ -100,6 +100,12 @@ pub fn kill_service(project: &Project, service: &str) {
     } else {
         let pid = std::fs::read_to_string(project.state_folder().join(format!("local/{service}/pid"))).unwrap();
         nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.parse().unwrap()), nix::sys::signal::SIGKILL).unwrap();
+        // A JVM takes a moment to die, and holds its files and ports until it has.
+        let is_dead = || {
+            std::fs::read_dir(format!("/proc/{pid}/task")).map_or(true, |tasks| tasks.count() == 1)
+                && !PathBuf::from(format!("/proc/{pid}/fd/0")).exists()
+        };
+        super::eventually("it to die", || is_dead().then_some(()));
     }
 }
 
