@@ -15,9 +15,9 @@ use crate::stack::service::SecretName;
 use crate::tool;
 
 const PSQL_OPTIONS: [&str; 4] = ["--no-psqlrc", "--quiet", "--tuples-only", "--set=ON_ERROR_STOP=on"];
-/// Every commit, creation and drop of a table writes to one of these.
-const FREEZE: &str =
-    r#"BEGIN; SET lock_timeout = '60s'; LOCK "TABLE_PARAMS", "PARTITION_PARAMS" IN EXCLUSIVE MODE; SELECT 'frozen';"#;
+/// Every commit, creation and drop of a table writes to one of the first two. The third keeps a waiting writer's
+/// lock on its table from running out, and passing to another.
+const FREEZE: &str = r#"BEGIN; SET lock_timeout = '60s'; LOCK "TABLE_PARAMS", "PARTITION_PARAMS", "HIVE_LOCKS" IN EXCLUSIVE MODE; SELECT 'frozen';"#;
 
 pub struct Database {
     programs: PathBuf,

@@ -14,7 +14,7 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
 use crate::harness::bucket::Bucket;
-use crate::harness::{COUNT_TRIPS, Project, SAMPLE_ROWS, STACK_FILE, eventually, host, on_kind, stack_with_trips};
+use crate::harness::{COUNT_TRIPS, Project, SAMPLE_ROWS, STACK_FILE, host, on_kind, stack_with_trips};
 
 crate::trials![one_rerun_recovers_from_every_kill];
 
@@ -22,6 +22,7 @@ const STACK: &str = "components: { trino: {}, spark: {}, postgres: { config: { w
 seeds:
   files: { from: ../shuffled, to: 's3://lakehouse/shuffled' }
   table: { from: ../numbers.csv, table: raw.numbers }";
+const WRITE_LIMIT: Duration = Duration::from_secs(20);
 const FILES: usize = 300;
 
 type Fault = fn(&mut Harness);
@@ -132,9 +133,16 @@ impl Harness {
         project.query(&format!("CREATE TABLE {table} AS SELECT 0 AS n"));
         let pause = Duration::from_secs_f64(self.random.random_range(0.2..1.5));
         let (rows, outcome) = std::thread::scope(|scope| {
-            let insert =
-                |number: &u32| project.run(&["sql", &format!("INSERT INTO {table} VALUES {number}")]).status == 0;
-            // A writer that dies holding the table's lock leaves it locked for minutes, so this one ends at its first failure.
+            // A commit that is cut off may leave its table locked for minutes, so a write is given up after a while,
+            // and the first that fails is the last.
+            let insert = |number: &u32| {
+                let (mut write, began) =
+                    (project.start(&["sql", &format!("INSERT INTO {table} VALUES {number}")]), Instant::now());
+                while write.try_wait().unwrap().is_none() && began.elapsed() < WRITE_LIMIT {
+                    sleep(Duration::from_millis(20));
+                }
+                write.kill().and_then(|()| write.wait()).unwrap().success()
+            };
             let stop = &stop;
             let writer = scope.spawn(move || {
                 (1..).take_while(|number| !stop.load(Ordering::Relaxed) && insert(number)).chain([0]).collect()
@@ -143,7 +151,6 @@ impl Harness {
             host::kill_service(&project, service);
             stop.store(true, Ordering::Relaxed);
             let outcome = project.run(&["up", "-f", "stacks/variant.yaml"]);
-            eventually("the last write", || writer.is_finished().then_some(()));
             (writer.join().unwrap(), outcome)
         });
         assert_eq!(outcome.status, 0, "round {}, {service} killed:\n{}", self.round, outcome.stderr);
