@@ -8,7 +8,7 @@ mod values;
 
 use anyhow::{Context, Result, bail};
 
-use self::stage::{Column, STAGING, Staged};
+use self::stage::{Column, Staged};
 use super::inspect::SourceFile;
 use super::record::{Record, Table};
 use super::source::Source;
@@ -20,7 +20,10 @@ use crate::stack::seed::Seed;
 use crate::stack::{INTERNAL_BUCKET, partition_field};
 use crate::trino::{Trino, identifier, literal};
 
-const STAGING_TABLE: &str = "hive.default.lakehouse_staging";
+/// These begin the names of a run's table and folder. Each run has its own, since even a query that has been
+/// killed may go on to make them.
+const STAGING_TABLE: &str = "lakehouse_staging_";
+const STAGING: &str = "staging/";
 /// Marks a seed's queries, which go on running if the command that sent them is killed.
 const QUERY_SOURCE: &str = "lakehouse-seed";
 
@@ -85,9 +88,15 @@ pub async fn load(
 
     clear_staging(&trino, s3).await?;
     let replace = async {
-        let staged = stage::all(s3, source.seed, files, step).await?;
-        let statement =
-            creation(&staged.columns, source.seed, &format!("lakehouse.{}.{}", identifier(schema), identifier(table)))?;
+        let run = crate::state::random_hex::<4>();
+        let (staging, prefix) = (format!("hive.default.{STAGING_TABLE}{run}"), format!("{STAGING}{run}/"));
+        let staged = stage::all(s3, &prefix, source.seed, files, step).await?;
+        let statement = creation(
+            &staged.columns,
+            source.seed,
+            &staging,
+            &format!("lakehouse.{}.{}", identifier(schema), identifier(table)),
+        )?;
         if staged.rows == 0 && before.is_some() {
             step.reporter.confirm(&format!(
                 "The files of seed {} have no rows. Replace {name} with an empty table?",
@@ -96,7 +105,10 @@ pub async fn load(
         }
         step.doing("writing the table");
         let unchanged = || format!("cannot make {name}, which is left as it was");
-        for sql in [format!("CREATE SCHEMA IF NOT EXISTS lakehouse.{}", identifier(schema)), staging_table(&staged)] {
+        for sql in [
+            format!("CREATE SCHEMA IF NOT EXISTS lakehouse.{}", identifier(schema)),
+            staging_table(&staged, &staging, &prefix),
+        ] {
             trino.first_rows(&sql, usize::MAX).await.with_context(unchanged)?;
         }
         record.is_complete = false;
@@ -135,18 +147,24 @@ async fn stop_orphans(trino: &Trino) -> Result<()> {
 }
 
 async fn clear_staging(trino: &Trino, s3: &S3) -> Result<()> {
-    trino.first_rows(&format!("DROP TABLE IF EXISTS {STAGING_TABLE}"), usize::MAX).await?;
+    let tables = trino.first_rows("SHOW TABLES FROM hive.default", usize::MAX).await?.rows;
+    for table in tables.iter().filter_map(|row| row[0].text()).filter(|table| table.starts_with(STAGING_TABLE)) {
+        match trino.first_rows(&format!("DROP TABLE hive.default.{}", identifier(&table)), usize::MAX).await {
+            Err(error) if !crate::trino::is_not_found(&error) => return Err(error),
+            _ => {}
+        }
+    }
     s3.delete_all(s3.list(INTERNAL_BUCKET, STAGING).await?.keys()).await
 }
 
-fn staging_table(staged: &Staged) -> String {
+fn staging_table(staged: &Staged, table: &str, prefix: &str) -> String {
     let (fields, format) = (staged.fields.join(", "), staged.format);
     format!(
-        "CREATE TABLE {STAGING_TABLE} ({fields}) WITH (format = '{format}', external_location = 's3a://{INTERNAL_BUCKET}/{STAGING}')"
+        "CREATE TABLE {table} ({fields}) WITH (format = '{format}', external_location = 's3a://{INTERNAL_BUCKET}/{prefix}')"
     )
 }
 
-fn creation(columns: &[Column], seed: &Seed, table: &str) -> Result<String> {
+fn creation(columns: &[Column], seed: &Seed, staging: &str, table: &str) -> Result<String> {
     let require = |written: &str, key: &str| {
         let (name, known) = (column_name(written), columns.iter().map(|column| &column.name));
         if !known.clone().any(|known| *known == name) {
@@ -174,6 +192,6 @@ fn creation(columns: &[Column], seed: &Seed, table: &str) -> Result<String> {
     }
     let (partitioning, selected) = (partitioning.join(", "), selected.collect::<Vec<_>>().join(", "));
     Ok(format!(
-        "CREATE OR REPLACE TABLE {table} WITH (partitioning = ARRAY[{partitioning}]) AS SELECT {selected} FROM {STAGING_TABLE}"
+        "CREATE OR REPLACE TABLE {table} WITH (partitioning = ARRAY[{partitioning}]) AS SELECT {selected} FROM {staging}"
     ))
 }

@@ -21,7 +21,6 @@ use crate::stack::INTERNAL_BUCKET;
 use crate::stack::seed::{Format, Seed};
 use crate::trino::identifier;
 
-pub const STAGING: &str = "staging/";
 const CHUNK_SIZE: usize = 8 << 20;
 const PARALLEL_UPLOADS: usize = 4;
 
@@ -42,7 +41,11 @@ pub struct Staged {
 }
 
 /// The columns that folders such as `y=2009/` stand for. Their values travel in the names of the staged objects.
-struct Folders(IndexSet<String>);
+struct Folders {
+    columns: IndexSet<String>,
+    /// Of the staged objects.
+    prefix: String,
+}
 
 /// As Spark and Hive write them. NULL is empty.
 fn folder_values(name: &str) -> impl Iterator<Item = (String, Cow<'_, str>)> {
@@ -56,12 +59,12 @@ impl Folders {
     fn object(&self, file: &str, number: usize) -> Object {
         let value =
             |key: &String| folder_values(file).find(|(own, _)| own == key).map(|(_, value)| value).unwrap_or_default();
-        let values: String = self.0.iter().map(|key| format!("_{}", hex::encode(&*value(key)))).collect();
-        Object::new(INTERNAL_BUCKET, format!("{STAGING}{number}{values}"))
+        let values: String = self.columns.iter().map(|key| format!("_{}", hex::encode(&*value(key)))).collect();
+        Object::new(INTERNAL_BUCKET, format!("{}{number}{values}", self.prefix))
     }
 
     fn columns(&self, files: &[&SourceFile]) -> impl Iterator<Item = Column> {
-        self.0.iter().zip(2..).map(|(name, position)| {
+        self.columns.iter().zip(2..).map(|(name, position)| {
             let mut values = files.iter().flat_map(|file| folder_values(&file.name)).filter(|(key, _)| key == name);
             // As in Spark, `m=01` is a number.
             let sql_type = if values.all(|(_, value)| value.is_empty() || value.parse::<i32>().is_ok()) {
@@ -79,7 +82,7 @@ impl Folders {
     }
 }
 
-pub async fn all(s3: &S3, seed: &Seed, files: &[SourceFile], step: &Step) -> Result<Staged> {
+pub async fn all(s3: &S3, prefix: &str, seed: &Seed, files: &[SourceFile], step: &Step) -> Result<Staged> {
     // Spark and Hadoop leave these beside their output, and the second holds what a killed job never committed.
     let is_leftover = |part: &str| {
         ["_SUCCESS", "_temporary", "_metadata", "_common_metadata", "_committed_", "_started_"]
@@ -93,12 +96,8 @@ pub async fn all(s3: &S3, seed: &Seed, files: &[SourceFile], step: &Step) -> Res
         let hint = "a table is made of Parquet, CSV or JSON Lines, all of one kind; narrow `from` with a glob, or set `format:`";
         bail!(Problem::input(format!("cannot tell how {} belongs in the table", odd.name)).hint(hint));
     }
-    let folders = Folders(
-        data.iter()
-            .flat_map(|file| folder_values(&file.name).collect::<Vec<_>>().into_iter().rev())
-            .map(|(key, _)| key)
-            .collect(),
-    );
+    let named = data.iter().flat_map(|file| folder_values(&file.name).collect::<Vec<_>>().into_iter().rev());
+    let folders = Folders { columns: named.map(|(key, _)| key).collect(), prefix: prefix.to_owned() };
     let mut staged = match format {
         Some(Format::Parquet) => parquet(s3, &data, &folders, step).await?,
         _ => text(s3, seed, &data, format == Some(Format::Csv), &folders, step).await?,
