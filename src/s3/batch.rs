@@ -17,15 +17,15 @@ const PARALLEL_ARCHIVES: usize = 3;
 const PARALLEL_FILES: usize = 16;
 
 /// The archive, and the ETag that each file must come to have.
-fn pack(files: Vec<(PathBuf, Object)>) -> Result<(Vec<u8>, Vec<(Object, String)>)> {
-    let (mut archive, mut etags) = (tar::Builder::new(Vec::new()), Vec::new());
+fn pack(files: Vec<(PathBuf, Object)>) -> Result<(Vec<u8>, BTreeMap<Object, String>)> {
+    let (mut archive, mut etags) = (tar::Builder::new(Vec::new()), BTreeMap::new());
     for (path, object) in files {
         let (bytes, mut header) = (fs_err::read(path)?, tar::Header::new_gnu());
         header.set_size(bytes.len() as u64);
         header.set_mode(files::PUBLIC);
         header.set_mtime(SystemTime::UNIX_EPOCH.elapsed()?.as_secs());
         archive.append_data(&mut header, &object.key, &bytes[..])?;
-        etags.push((object, format!("\"{}\"", hex::encode(Md5::digest(bytes)))));
+        etags.insert(object, format!("\"{}\"", hex::encode(Md5::digest(bytes))));
     }
     Ok((archive.into_inner()?, etags))
 }
@@ -79,7 +79,7 @@ impl S3 {
             request.body(archive.into()).send().await.inspect(|_| sent(size)).ok();
             anyhow::Ok(etags)
         });
-        let expected: Vec<_> = stream::iter(archives).buffer_unordered(PARALLEL_ARCHIVES).try_concat().await?;
+        let expected: BTreeMap<_, _> = stream::iter(archives).buffer_unordered(PARALLEL_ARCHIVES).try_concat().await?;
         let shared: String =
             first.key.chars().zip(last.key.chars()).map_while(|(one, other)| (one == other).then_some(one)).collect();
         let stored = self.list(&first.bucket, &shared).await?;
