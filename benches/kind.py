@@ -30,8 +30,7 @@ COUNT = "SELECT count(*) FROM lakehouse.raw.taxis_spark"
 
 
 def render(state: Path, cluster: str) -> None:
-    Path("out/charts/service").mkdir(parents=True)
-    Path("out/charts/service/Chart.yaml").touch()
+    lakehouse("render", "out")
     shutil.copy(state / "credentials.json", "out")
     lakehouse("render", "out")
     config = yaml.safe_load(Path("out/kind.yaml").read_text())

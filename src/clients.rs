@@ -5,13 +5,17 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 
 use crate::instance::Instance;
-use crate::stack::catalog::{METASTORE, MINIO, SPARK, TRINO, catalog};
+use crate::stack::catalog::{METASTORE, MINIO, SPARK, catalog};
 use crate::stack::config_file::java_properties;
 use crate::stack::service::SecretName;
 use crate::stack::template::{self, Paths, Site};
 use crate::stack::{REGION, WAREHOUSE_BUCKET};
 
 pub type Variables = BTreeMap<String, String>;
+
+/// The user's own would be sent along with the stack's keys, or would send those keys somewhere else.
+pub const CONFLICTING: [&str; 4] =
+    ["AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_ENDPOINT_URL_S3", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"];
 
 /// Each property of a PyIceberg catalog, with the variable that holds its value.
 const PYICEBERG: [(&str, &str); 5] = [
@@ -26,14 +30,14 @@ const PYICEBERG: [(&str, &str); 5] = [
 pub async fn variables(instance: &Instance<'_>, connect: bool) -> Result<Variables> {
     let stack = &instance.project.stack;
     let mut variables = BTreeMap::from_iter(instance.target.variables());
-    let addresses =
-        [("AWS_ENDPOINT_URL", MINIO, "api"), ("METASTORE_URI", METASTORE, "thrift"), ("TRINO_URL", TRINO, "http")];
-    for (name, component, listener) in addresses.into_iter().filter(|(_, component, _)| stack.has(component)) {
-        let component = catalog().get(component);
-        variables.insert(
-            name,
-            if connect { instance.connect(component, listener).await? } else { instance.address(component, listener) },
-        );
+    for component in stack.services() {
+        for (listener, name) in &component.variables {
+            let address = match connect {
+                true => instance.connect(component, listener).await?,
+                false => component.url(listener, &instance.state.ports.on_loopback(component, listener)),
+            };
+            variables.insert(name, address);
+        }
     }
     if stack.has(MINIO) {
         let credentials = instance.credentials().await?;

@@ -17,6 +17,13 @@ fn builder() -> ClientBuilder {
         .read_timeout(Duration::from_secs(120))
 }
 
+/// In either case, unless it is empty.
+pub fn proxy_variable(name: &str) -> Option<String> {
+    [name.to_owned(), name.to_lowercase()]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|text| !text.is_empty()))
+}
+
 /// Ignores proxy variables, which would otherwise apply to loopback too.
 pub fn loopback() -> &'static Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {

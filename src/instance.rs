@@ -19,7 +19,21 @@ pub struct Instance<'a> {
 }
 
 impl<'a> Instance<'a> {
+    /// Refuses a stack that is no longer where its file says, as a statement meant for one place would run in another.
     pub fn open(project: &'a Project) -> Result<Self> {
+        let instance = Self::as_it_was(project)?;
+        let state = &instance.state;
+        if State::choose_target(Some(state), &project.stack, None) != state.target
+            || target::abandoned_place(state.target, project, state).is_some()
+        {
+            let problem = format!("`cluster:` has been edited, and the stack is still on {}", instance.place());
+            bail!(Problem::input(problem).hint("run `lakehouse up` to move it, or undo the edit"));
+        }
+        Ok(instance)
+    }
+
+    /// Wherever the last `up` put it.
+    pub fn as_it_was(project: &'a Project) -> Result<Self> {
         let Some(state) = project.state()? else {
             bail!(
                 Problem::failure(format!("stack `{}` has not been started", project.stack.name))
@@ -33,18 +47,27 @@ impl<'a> Instance<'a> {
         Self { project, target: target::open(state.target, project, &state), credentials: OnceCell::new(), state }
     }
 
+    pub fn place(&self) -> String {
+        let target = self.state.target;
+        self.target.shared_place().map_or(target.to_string(), |place| format!("{target}, in {place}"))
+    }
+
+    pub fn announce(&self) {
+        self.project.reporter.note(&format!("Stack {} on {}", self.project.stack.name, self.place()));
+    }
+
     pub async fn credentials(&self) -> Result<&Credentials> {
         self.credentials.get_or_try_init(|| self.target.credentials()).await
     }
 
     /// The address to show for a listener.
     pub fn address(&self, component: &Component, listener: &str) -> String {
-        format!("{}://{}", component.addresses[listener], self.target.endpoint(component, listener))
+        component.url(listener, &self.target.endpoint(component, listener))
     }
 
     /// An address that leads to the listener from this machine, for as long as the instance lasts.
     pub async fn connect(&self, component: &Component, listener: &str) -> Result<String> {
-        Ok(format!("{}://{}", component.addresses[listener], self.target.connect(component, listener).await?))
+        Ok(component.url(listener, &self.target.connect(component, listener).await?))
     }
 
     /// Asks the target, because while the service is down its port may be another stack's.

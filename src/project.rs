@@ -60,8 +60,4 @@ impl Project {
     pub fn is_being_changed(&self) -> Result<bool> {
         files::is_locked(&self.state_folder().join("lock"))
     }
-
-    pub fn announce(&self, state: &State) {
-        self.reporter.note(&format!("Stack {} on {}", self.stack.name, state.target));
-    }
 }

@@ -6,6 +6,7 @@ components:
     namespace: minio
     ports: { api: 9000, console: 9001 }
     addresses: { api: http, console: http }
+    variables: { api: AWS_ENDPOINT_URL }
     hosts: { api: s3, console: minio }
     settings: [buckets, config, env, memory, ports, storage]
     memory: 256Mi
@@ -30,6 +31,7 @@ components:
     namespace: metastore
     ports: { thrift: 9083 }
     addresses: { thrift: thrift }
+    variables: { thrift: METASTORE_URI }
     settings: [config, env, memory, ports]
     memory: 512Mi
     needs: [minio, postgres]
@@ -67,6 +69,7 @@ components:
     namespace: trino
     ports: { http: 8080 }
     addresses: { http: http }
+    variables: { http: TRINO_URL }
     hosts: { http: trino }
     settings: [catalogs, config, env, memory, ports, workers]
     memory: 2Gi

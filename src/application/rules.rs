@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::manifest::{Language, Manifest, RoleSpec, local_path};
+use super::manifest::{Manifest, RoleSpec, local_path};
 use crate::error::suggest;
 use crate::quantity::{kubernetes_mib, millicores, spark_mib};
 use crate::stack::model::Object;
@@ -79,9 +79,6 @@ pub fn check(manifest: &Manifest, mistakes: &mut Mistakes) {
     SPEC.faults(&spec.others).for_each(|(field, fault)| add(&[field], fault));
     if !["Never", "OnFailure", "Always"].contains(&spec.restart_policy()) {
         add(&["restartPolicy", "type"], "write Never, OnFailure or Always".to_owned());
-    }
-    if spec.language == Language::R && spec.image.is_none() && spec.driver.image.is_none() {
-        add(&["type"], "the stack's Spark has no R; name an `image` that does".to_owned());
     }
     spec.image.iter().filter_map(|image| image_fault(image)).for_each(|fault| add(&["image"], fault));
     file_fault(&spec.main_application_file, &manifest.folder, false)

@@ -38,10 +38,8 @@ impl Env {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         let variables = clients::variables(&instance, false).await?;
-        if instance.state.target.is_shared() {
-            project
-                .reporter
-                .note("These addresses work within the cluster. From here, use `lakehouse exec -- COMMAND`");
+        if instance.target.shared_place().is_some() {
+            project.reporter.note("These addresses lead to the cluster only while `lakehouse exec -- COMMAND` runs");
         }
         let lines = |prefix| {
             variables
@@ -51,8 +49,7 @@ impl Env {
         };
         let with = |component| project.stack.require(component).map(|_| &variables);
         super::print(match self.format {
-            // The user's own token would be sent along with the stack's keys, and refused.
-            Format::Shell => lines("export ")? + "unset AWS_SESSION_TOKEN\n",
+            Format::Shell => format!("{}unset {}\n", lines("export ")?, clients::CONFLICTING.join(" ")),
             Format::Dotenv => lines("")?,
             Format::Json => return super::print_json(&variables),
             Format::Duckdb => clients::duckdb(with(MINIO)?)?,

@@ -10,6 +10,7 @@ use super::Exited;
 use crate::error::Problem;
 use crate::instance::Instance;
 use crate::project::Project;
+use crate::{clients, http};
 
 /// Run a program with the variables of `env` set, holding any port-forwards open for it
 #[derive(clap::Args)]
@@ -24,15 +25,12 @@ impl Exec {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         let mut command = tokio::process::Command::new(&self.command[0]);
-        // The user's own token would be sent along with the stack's keys, and refused.
-        command
-            .args(&self.command[1..])
-            .envs(crate::clients::variables(&instance, true).await?)
-            .env_remove("AWS_SESSION_TOKEN");
-        let exempt =
-            ["NO_PROXY", "no_proxy"].iter().find_map(|name| std::env::var(name).ok().filter(|hosts| !hosts.is_empty()));
-        let exempt =
-            exempt.map_or("127.0.0.1".to_owned(), |hosts| if hosts == "*" { hosts } else { hosts + ",127.0.0.1" });
+        command.args(&self.command[1..]).envs(clients::variables(&instance, true).await?);
+        for name in clients::CONFLICTING {
+            command.env_remove(name);
+        }
+        let exempt = http::proxy_variable("NO_PROXY")
+            .map_or("127.0.0.1".to_owned(), |hosts| if hosts == "*" { hosts } else { hosts + ",127.0.0.1" });
         command.env("NO_PROXY", &exempt).env("no_proxy", exempt);
         // The terminal sends Ctrl-C to the program too, which decides what it means.
         let (_ignored, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -57,9 +57,18 @@ impl Jobs {
             Action::Wait { job, following } => {
                 let job = job::find(&instance, &job).await?;
                 job::wait(&instance, &job, (&following).into()).await?;
-                run_checks(&instance, &job.name).await
+                run_checks(&instance, &job.name).await?;
+                project.reporter.note("Next: `lakehouse sql` queries the tables");
+                Ok(())
             }
-            Action::Cancel { job } => job::cancel(&instance, &job::find(&instance, &job).await?).await,
+            Action::Cancel { job } => {
+                let job = job::find(&instance, &job).await?;
+                job::cancel(&instance, &job).await?;
+                if job.schedule.is_none() {
+                    project.reporter.note(&format!("Next: `lakehouse logs {}` shows how far it got", job.id));
+                }
+                Ok(())
+            }
         }
     }
 }

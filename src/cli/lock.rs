@@ -19,6 +19,7 @@ impl Lock {
         let own = project.stack.runtimes().map(|component| project.stack.recipe(component)).collect();
         let path = project.packages.refresh_lock(own, &self.platforms, &step).await?;
         step.done(&format!("wrote {}", path.display()));
+        project.reporter.note("Next: commit it. `lakehouse plan` shows what it changes");
         Ok(())
     }
 }

@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Result, bail};
 
@@ -9,10 +8,7 @@ use crate::error::{Problem, suggest};
 use crate::instance::Instance;
 use crate::job;
 use crate::project::Project;
-use crate::target::{Died, JobState, JobStatus, LineSink};
-
-/// A job's time of submission is rounded down to this.
-const SECOND: Duration = Duration::from_secs(1);
+use crate::target::{JobState, LineSink};
 
 /// Show the log of a service, a release or a job
 #[derive(clap::Args)]
@@ -36,7 +32,7 @@ pub struct Logs {
 
 impl Logs {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let instance = Instance::open(project)?;
+        let instance = Instance::as_it_was(project)?;
         if let Some(folder) = &self.out {
             return self.write_all(&instance, folder).await;
         }
@@ -93,39 +89,14 @@ impl Logs {
         if let Some(release) = stack.releases.iter().find(|release| release.name == name) {
             return target.release_logs(release, self.follow, sink).await;
         }
-        let (all_kept, present) = (job::logs::all(instance.project), target.jobs().list().await?);
-        let kept = all_kept.iter().find(|log| log.id == name || log.name == name);
-        let runs =
-            present.iter().filter(|job| job.state != JobState::Scheduled && (job.id == name || job.name == name));
-        let is_latest = |job: &&JobStatus| {
-            kept.is_none_or(|log| {
-                log.id == job.id
-                    || humantime::parse_rfc3339(&job.submitted).is_ok_and(|time| time + SECOND > log.written)
-            })
-        };
-        match (runs.max_by_key(|job| &job.submitted).filter(is_latest), kept) {
-            (Some(job), _) if self.follow => {
-                let result = target.jobs().follow(&job.id, &instance.project.reporter.step(&job.id), sink).await;
-                result.or_else(|error| error.downcast::<Died>().map(drop))
-            }
-            (Some(job), _) => target.jobs().log_so_far(&job.id, sink).await,
-            (None, Some(log)) => {
-                BufReader::new(fs_err::File::open(&log.path)?)
-                    .lines()
-                    .try_for_each(|line| line.map(|line| sink(&line)))?;
-                Ok(())
-            }
-            (None, None) => {
-                let names = stack
-                    .services()
-                    .map(|service| &service.name)
-                    .chain(stack.releases.iter().map(|release| &release.name));
-                let known: BTreeSet<_> = names
-                    .chain(all_kept.iter().map(|log| &log.name))
-                    .chain(present.iter().map(|job| &job.name))
-                    .collect();
-                bail!(Problem::input(format!("no service or job `{}`; {}", name, suggest(name, known))))
-            }
+        if job::logs::read(instance, name, self.follow, sink).await? {
+            return Ok(());
         }
+        let names =
+            stack.services().map(|service| &service.name).chain(stack.releases.iter().map(|release| &release.name));
+        let kept = job::logs::all(instance.project).into_iter().map(|log| log.name);
+        let present = target.jobs().list().await?.into_iter().map(|job| job.name);
+        let known: BTreeSet<_> = names.cloned().chain(kept).chain(present).collect();
+        bail!(Problem::input(format!("no service or job `{name}`; {}", suggest(name, known))))
     }
 }

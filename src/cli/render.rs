@@ -1,9 +1,8 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use crate::converge;
-use crate::error::Problem;
 use crate::project::Project;
 use crate::stack::model::TargetName;
 
@@ -20,17 +19,11 @@ pub struct Render {
 
 impl Render {
     pub async fn run(self, project: &Project) -> Result<()> {
-        if self.dir.read_dir().is_ok_and(|mut entries| entries.next().is_some())
-            && !self.dir.join("charts/service/Chart.yaml").exists()
-        {
-            bail!(Problem::input(format!("{} holds other files", self.dir.display())).hint("name an empty folder"));
-        }
         let step = project.reporter.step("render");
-        converge::intended(project, self.target)?.target.render(&std::path::absolute(&self.dir)?, &step).await?;
+        let instance = converge::intended(project, self.target)?;
+        let commands = instance.target.render(&std::path::absolute(&self.dir)?, &step).await?;
         step.done(&format!("wrote {}", self.dir.display()));
-        project
-            .reporter
-            .note("Next, there: load images.txt, apply objects.yaml and secrets.yaml, and run `helmfile sync`");
+        project.reporter.note(&format!("Next, there:\n  {}", commands.join("\n  ")));
         Ok(())
     }
 }

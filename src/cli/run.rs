@@ -98,7 +98,7 @@ impl Run {
         let file = JobFile::load(&self.job)?;
         self.require_an_ending(&file, &self.job)?;
         let instance = Instance::open(project)?;
-        project.announce(&instance.state);
+        instance.announce();
         let (following, detach) = (Following::from(&self.following), self.detach);
         let jobs = job::prepare(&instance, &file, &self.overrides()).await?;
         for (number, job) in (1..).zip(&jobs) {

@@ -19,7 +19,7 @@ pub struct Seed {
 impl Seed {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
-        project.announce(&instance.state);
+        instance.announce();
         seed::run(&instance, &self.names, self.sample).await?;
         project.reporter.note("Next: `lakehouse run JOB` processes the data, and `lakehouse sql` queries it");
         Ok(())

@@ -44,7 +44,7 @@ enum Action {
 
 impl Snapshot {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let open = || Instance::open(project).inspect(|instance| project.announce(&instance.state));
+        let open = || Instance::open(project).inspect(Instance::announce);
         match self.action {
             Action::Save { name } => {
                 snapshot::finish_interrupted(project, true).await?;

@@ -65,7 +65,7 @@ impl<'a> Service<'a> {
 
 impl Status {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let (stack, instance) = (&project.stack, project.state()?.map(|_| Instance::open(project)).transpose()?);
+        let (stack, instance) = (&project.stack, project.state()?.map(|_| Instance::as_it_was(project)).transpose()?);
         let instance = instance.as_ref();
         let (services, releases, jobs) = tokio::try_join!(
             try_join_all(stack.services().map(|component| inspect(instance, component))),
@@ -79,7 +79,8 @@ impl Status {
             return super::print_json(&report);
         }
         let services: String = report.services.iter().chain(&report.releases).map(Service::lines).collect();
-        super::print(format!("Stack {} on {target}\n{services}{}", report.stack, super::jobs::lines(&report.jobs)))?;
+        let place = instance.map_or(target.to_string(), Instance::place);
+        super::print(format!("Stack {} on {place}\n{services}{}", report.stack, super::jobs::lines(&report.jobs)))?;
         if report.services.iter().chain(&report.releases).any(|service| !["ready", "skipped"].contains(&service.health))
         {
             project.reporter.note("`lakehouse up` starts or repairs what is not ready");

@@ -28,7 +28,9 @@ impl Validate {
         let target = target::open(name, project, &State::new(&project.stack));
         target.check_releases()?;
         project.reporter.step(format!("stack {}", project.stack.name)).done("valid");
-        Problem::gather(self.jobs.iter().map(|path| validate(path, project, &*target)).collect())
+        Problem::gather(self.jobs.iter().map(|path| validate(path, project, &*target)).collect())?;
+        project.reporter.note(if self.jobs.is_empty() { "Next: lakehouse up" } else { "Next: lakehouse run JOB" });
+        Ok(())
     }
 }
 

@@ -39,7 +39,7 @@ impl Verify {
             fs_err::write(path, junit(&project.stack.name, &verdicts)?)?;
         }
         if verdicts.is_empty() {
-            project.reporter.note("The stack file has no checks");
+            project.reporter.note("The stack file has no checks; add some under `checks:`");
         }
         let printed = if self.json {
             super::print_json(&verdicts)
@@ -47,7 +47,9 @@ impl Verify {
             super::print(verdicts.iter().map(line).collect::<String>())
         };
         // A closed pipe must not turn a failed check into a success.
-        require_all_passed(&verdicts).and(printed)
+        require_all_passed(&verdicts).and(printed)?;
+        project.reporter.note("Next: `lakehouse snapshot save NAME` keeps this state");
+        Ok(())
     }
 }
 

@@ -5,36 +5,38 @@ use std::fs::File;
 use anyhow::Result;
 
 use super::proof;
+use crate::instance::Instance;
 use crate::project::Project;
 use crate::state::State;
 use crate::target;
 
 /// Nothing if the stack does not exist.
-async fn begin(project: &Project) -> Result<Option<(State, File)>> {
+async fn begin(project: &Project) -> Result<Option<(Instance<'_>, File)>> {
     let Some(_) = project.state()? else { return Ok(None) };
     let lock = project.lock().await?;
-    Ok(project.state()?.inspect(|state| project.announce(state)).map(|state| (state, lock)))
+    let instance = project.state()?.map(|state| Instance::new(project, state));
+    Ok(instance.inspect(Instance::announce).map(|instance| (instance, lock)))
 }
 
 /// Keeps whatever makes the next `up` quicker. Returns whether the stack exists.
 pub async fn stop(project: &Project) -> Result<bool> {
-    let Some((state, _changing)) = begin(project).await? else { return Ok(false) };
+    let Some((instance, _changing)) = begin(project).await? else { return Ok(false) };
     proof::forget(project)?;
-    target::open(state.target, project, &state).stop().await.map(|()| true)
+    instance.target.stop().await.map(|()| true)
 }
 
 /// Keeps all data. Returns whether the stack exists.
 pub async fn down(project: &Project) -> Result<bool> {
-    let Some((state, _changing)) = begin(project).await? else { return Ok(false) };
+    let Some((instance, _changing)) = begin(project).await? else { return Ok(false) };
     proof::forget(project)?;
-    target::open(state.target, project, &state).take_down().await.map(|()| true)
+    instance.target.take_down().await.map(|()| true)
 }
 
 /// Deletes the stack's data on every target that it has used. Returns whether the stack existed.
 pub async fn purge(project: &Project) -> Result<bool> {
-    let Some((state, _changing)) = begin(project).await? else { return Ok(false) };
-    let folder = project.state_folder();
-    let targets: Vec<_> = state.used_targets.iter().map(|name| target::open(*name, project, &state)).collect();
+    let Some((instance, _changing)) = begin(project).await? else { return Ok(false) };
+    let (state, folder) = (&instance.state, project.state_folder());
+    let targets: Vec<_> = state.used_targets.iter().map(|name| target::open(*name, project, state)).collect();
     let mut listing = "This deletes for good:".to_owned();
     for target in &targets {
         target.preflight().await?;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::proof;
+use crate::instance::Instance;
 use crate::project::Project;
 use crate::stack::model::TargetName;
 use crate::state::{Credentials, State};
@@ -19,9 +20,8 @@ pub fn where_tables_stay(left: TargetName) -> String {
 pub fn intended(project: &Project, stored: Option<State>, target: TargetName) -> Result<State> {
     let stack = &project.stack;
     let mut state = stored.unwrap_or_else(|| State::new(stack));
-    if state.declared.context != stack.cluster.context {
-        state.used_targets.retain(|used| !used.is_shared());
-    }
+    let before = state.clone();
+    state.used_targets.retain(|used| target::abandoned_place(*used, project, &before).is_none());
     state.owner.clone_from(&stack.folder);
     state.target = target;
     state.declared = stack.cluster.clone();
@@ -31,27 +31,27 @@ pub fn intended(project: &Project, stored: Option<State>, target: TargetName) ->
     Ok(state)
 }
 
-pub async fn record(project: &Project, stored: Option<State>, target: TargetName) -> Result<State> {
+pub async fn record(project: &Project, stored: Option<State>, target: TargetName) -> Result<Instance<'_>> {
     let folder = project.state_folder();
     match &stored {
         None => Credentials::create(&folder)?,
         Some(state) => leave(project, state, target).await?,
     }
-    let state = intended(project, stored.clone(), target)?;
-    project.announce(&state);
-    if stored.as_ref() != Some(&state) {
-        state.write(&folder)?;
+    let instance = Instance::new(project, intended(project, stored.clone(), target)?);
+    instance.announce();
+    if stored.as_ref() != Some(&instance.state) {
+        // First, or a refusal would leave the state naming ports that lead elsewhere.
+        instance.target.make_way().await?;
+        instance.state.write(&folder)?;
     }
-    Ok(state)
+    Ok(instance)
 }
 
 async fn leave(project: &Project, state: &State, target: TargetName) -> Result<()> {
-    if state.used_targets.iter().any(|used| used.is_shared()) && state.declared.context != project.stack.cluster.context
-    {
-        let context = state.declared.context.as_deref().unwrap_or_default();
-        project.reporter.note(&format!(
-            "The stack in context {context} stays as it is, with its tables, and is no longer managed from here"
-        ));
+    for place in state.used_targets.iter().filter_map(|used| target::abandoned_place(*used, project, state)) {
+        project
+            .reporter
+            .note(&format!("The stack in {place} stays as it is, with its tables, and is no longer managed from here"));
     }
     let Some(previous) = left_behind(state, target) else { return Ok(()) };
     project.reporter.note(&format!("Leaving {previous}: {}", where_tables_stay(previous)));
@@ -59,7 +59,7 @@ async fn leave(project: &Project, state: &State, target: TargetName) -> Result<(
     let left = target::open(previous, project, state);
     // The two would want the same ports. A shared stack holds none, and others may be using it.
     // With its engine off, nothing of it runs.
-    if !previous.is_shared() && left.preflight().await.is_ok() {
+    if left.shared_place().is_none() && left.preflight().await.is_ok() {
         left.take_down().await?;
     }
     Ok(())

@@ -70,7 +70,7 @@ pub async fn up(
         doctor::before_up(project, name).await?;
     }
     let _changing = project.lock().await?;
-    let instance = Instance::new(project, intent::record(project, stored()?, name).await?);
+    let instance = intent::record(project, stored()?, name).await?;
     let timings = all(&instance).await?;
     Ok((instance, timings))
 }

@@ -80,6 +80,7 @@ pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
     let (component, settings) = instance.project.stack.require(TRINO)?;
     let trino = Trino::new(&instance.connect(component, "http").await?);
     let queries = async {
+        wait_for_start(&trino).await?;
         wait_for_workers(&trino, settings.workers).await?;
         let schemas = run_when_started(&trino, "SHOW SCHEMAS FROM lakehouse").await?;
         if !is_proven && !read_any_table(&trino, &schemas).await {
@@ -99,6 +100,16 @@ pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
     }
     step.done("answered");
     Ok(())
+}
+
+/// A query would tell as well, but each that is refused slows the start and fills the log.
+async fn wait_for_start(trino: &Trino) -> Result<()> {
+    let poll = async {
+        while !trino.has_started().await.unwrap_or(false) {
+            sleep(Duration::from_millis(100)).await;
+        }
+    };
+    timeout(LIMIT, poll).await.context("Trino has not finished starting")
 }
 
 async fn wait_for_workers(trino: &Trino, workers: u32) -> Result<()> {

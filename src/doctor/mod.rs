@@ -9,6 +9,7 @@ use indicatif::HumanBytes;
 
 use crate::error::Problem;
 use crate::finding::{Finding, Level};
+use crate::http::proxy_variable;
 use crate::project::Project;
 use crate::stack::Stack;
 use crate::stack::catalog::SPARK;
@@ -108,14 +109,9 @@ fn disk(folder: &Path) -> Result<Finding> {
 
 /// lakehouse itself never sends loopback through a proxy, but the user's own clients would.
 fn proxies() -> Finding {
-    let variable = |name: &str| {
-        [name.to_owned(), name.to_lowercase()]
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
-    };
-    let exempt = variable("NO_PROXY")
+    let exempt = proxy_variable("NO_PROXY")
         .is_some_and(|hosts| hosts.split(',').any(|host| ["*", "127.0.0.1"].contains(&host.trim())));
-    match ["HTTP_PROXY", "ALL_PROXY"].into_iter().find(|name| variable(name).is_some()) {
+    match ["HTTP_PROXY", "ALL_PROXY"].into_iter().find(|name| proxy_variable(name).is_some()) {
         Some(name) if !exempt => Finding::warning(
             "proxies",
             format!("your own tools would reach the stack through {name}"),

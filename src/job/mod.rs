@@ -39,14 +39,18 @@ pub fn translate(
     let engine = template::engine(spark, settings, site)?;
     let jobs = file.jobs.iter().map(|manifest| {
         let mut job = Submission::new(manifest, overrides, &engine);
+        if job.language == Language::R && job.driver.image.is_none() {
+            let problem = format!("job {} is in R, which the stack's Spark does not have", job.name());
+            bail!(Problem::input(problem).hint("name an image that does, with `image:` or --image"));
+        }
         let mut notes = addresses::adapt(&mut job, site);
         let unhonoured = target.jobs().unhonoured(&job, &file.objects);
         if !unhonoured.is_empty() {
             notes.push(format!("These parts of job {} have no effect here: {}", job.name(), unhonoured.join(", ")));
         }
-        (job, notes)
+        Ok((job, notes))
     });
-    Ok(jobs.collect())
+    jobs.collect()
 }
 
 /// Refuses what would fail, before any job of the file starts, and ships the jobs' files.
@@ -58,9 +62,6 @@ pub async fn prepare(instance: &Instance<'_>, file: &JobFile, overrides: &Overri
     let (site, _) = target.locate(spark, &step).await?;
     let mut jobs = Vec::new();
     for (job, notes) in translate(project, target, &site, file, overrides)? {
-        if job.language == Language::R && job.driver.image.is_none() {
-            bail!(Problem::input("the stack's Spark has no R").hint("name an image that does, with --image"));
-        }
         notes.iter().for_each(|note| project.reporter.note(note));
         jobs.push(job);
     }

@@ -11,22 +11,25 @@ use crate::events::Step;
 
 const ATTEMPTS: u32 = 4;
 
-/// Repeats `attempt` after failures that may pass: a dropped connection, or a server that is busy. A failure
-/// does not count if `progress` has reached a new height.
-pub async fn with_retries<T>(attempt: impl AsyncFn() -> Result<T>, progress: impl Fn() -> u64) -> Result<T> {
-    let may_pass = |error: &reqwest::Error| match error.status() {
+/// A lost connection or a busy server, as against a file that is gone or needs a login.
+pub fn may_pass(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<reqwest::Error>().is_some_and(|error| match error.status() {
         // CloudFront answers 403 when it limits a client's rate.
         Some(status) => {
             status.is_server_error() || [StatusCode::TOO_MANY_REQUESTS, StatusCode::FORBIDDEN].contains(&status)
         }
         None => !error.is_builder() && !error.is_redirect(),
-    };
+    })
+}
+
+/// Repeats `attempt` after failures that may pass. One does not count if `progress` has reached a new height.
+pub async fn with_retries<T>(attempt: impl AsyncFn() -> Result<T>, progress: impl Fn() -> u64) -> Result<T> {
     let (mut failures, mut furthest) = (0, progress());
     loop {
         let result = attempt().await;
         failures = if progress() > furthest { 0 } else { failures + 1 };
         furthest = furthest.max(progress());
-        if failures == ATTEMPTS || !result.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(may_pass)) {
+        if failures == ATTEMPTS || !result.as_ref().is_err_and(may_pass) {
             return result;
         }
         tokio::time::sleep(Duration::from_millis(200) * failures * failures).await;

@@ -11,6 +11,7 @@ use super::{Platform, Runtime};
 use crate::embedded::DEFAULT_LOCK;
 use crate::format::Versioned;
 use crate::stack::artifact::Artifact;
+use crate::stack::recipe::WITH_EXTRAS;
 use crate::{files, yaml};
 
 const FORMAT: u64 = 1;
@@ -90,9 +91,37 @@ impl Lock {
         self.runtimes.values().flat_map(BTreeMap::keys).map(|name| Ok(name.parse()?)).collect()
     }
 
+    /// Other stack files in the folder may need them.
+    pub fn keep_added_packages_of(&mut self, earlier: &Self) {
+        for (name, platforms) in earlier.runtimes.iter().filter(|(name, _)| name.contains(WITH_EXTRAS)) {
+            let kept = self.runtimes.entry(name.clone()).or_insert_with(|| platforms.clone());
+            self.maven.extend(earlier.maven(kept.values().flat_map(|solution| &solution.jars)));
+        }
+    }
+
     pub fn record(&mut self, runtime: &Runtime) {
         let platforms = self.runtimes.entry(runtime.name.clone()).or_default();
         platforms.insert(runtime.platform.to_string(), runtime.solution.clone());
         self.maven.extend(runtime.maven.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refresh_keeps_what_other_stack_files_added() {
+        let pin = format!("{{ sha256: {}, size: 1 }}", "a".repeat(64));
+        let text = format!(
+            "runtimes:
+  spark-with-1: {{ linux-64: {{ specs: [], conda: {{}}, jars: ['g:added:1'] }} }}
+  gone: {{ linux-64: {{ specs: [], conda: {{}} }} }}
+maven: {{ 'g:added:1': {pin}, 'g:gone:1': {pin} }}"
+        );
+        let mut fresh = Lock::default();
+        fresh.keep_added_packages_of(&serde_saphyr::from_str(&text).unwrap());
+        assert_eq!(fresh.runtimes.keys().collect::<Vec<_>>(), ["spark-with-1"]);
+        assert_eq!(fresh.maven.keys().collect::<Vec<_>>(), ["g:added:1"]);
     }
 }

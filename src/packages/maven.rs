@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::java_trust;
 use crate::events::Step;
 use crate::stack::artifact::Artifact;
-use crate::{files, tool};
+use crate::{files, http, tool};
 
 const PLUGIN: [&str; 3] = ["org.apache.maven.plugins", "maven-dependency-plugin", "3.8.1"];
 
@@ -90,7 +90,8 @@ impl Maven {
         let repository = format!("-Dmaven.repo.local={}", self.repository().display());
         let options =
             ["--batch-mode", "--quiet", "--update-snapshots", &repository, &format!("{}:{goal}", PLUGIN.join(":"))];
-        let arguments = proxy_options().into_iter().chain(options.map(str::to_owned));
+        let [proxy, exempt] = ["HTTPS_PROXY", "NO_PROXY"].map(|name| http::proxy_variable(name).unwrap_or_default());
+        let arguments = proxy_options(&proxy, &exempt).into_iter().chain(options.map(str::to_owned));
         let command = cmd(self.program.as_os_str(), arguments).dir(project);
         let Some(runtime) = &self.runtime else { return Ok(command) };
         let trust = java_trust::write_system_store(project)?;
@@ -100,11 +101,10 @@ impl Maven {
 }
 
 /// Java does not read proxy variables. One that needs a login belongs in `settings.xml`.
-fn proxy_options() -> Vec<String> {
-    let variable = |name: &str| std::env::var(name).or_else(|_| std::env::var(name.to_lowercase())).unwrap_or_default();
-    let Ok(proxy) = url::Url::parse(&variable("HTTPS_PROXY")) else { return Vec::new() };
+fn proxy_options(proxy: &str, exempt: &str) -> Vec<String> {
+    let scheme = if proxy.contains("://") { "" } else { "http://" };
+    let Ok(proxy) = url::Url::parse(&format!("{scheme}{proxy}")) else { return Vec::new() };
     let (host, port) = (proxy.host_str().unwrap_or_default(), proxy.port_or_known_default().unwrap_or(80));
-    let exempt = variable("NO_PROXY");
     let exempt = exempt.split([',', ' ']).filter(|host| !host.is_empty()).map(|host| format!("|*{host}"));
     vec![
         "-Daether.connector.http.useSystemProperties=true".to_owned(),
@@ -135,5 +135,17 @@ async fn report_growth<T>(folders: &[PathBuf], step: &Step) -> T {
         let size: u64 = entries.filter_map(|entry| Some(entry.ok()?.metadata().ok()?.len())).sum();
         step.transferred(size.saturating_sub(reported));
         reported = reported.max(size);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_needs_no_scheme() {
+        assert_eq!(proxy_options("proxy:3128", "")[1..3], ["-Dhttps.proxyHost=proxy", "-Dhttps.proxyPort=3128"]);
+        assert_eq!(proxy_options("http://proxy:3128/", "a"), proxy_options("proxy:3128", "a"));
+        assert!(proxy_options("", "a").is_empty());
     }
 }

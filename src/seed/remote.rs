@@ -69,7 +69,7 @@ impl Download {
         let _downloading =
             files::lock(&self.folder.join("lock"), || step.doing("waiting for another download")).await?;
         match download::with_retries(async || self.fetch(step).await, || self.partial_size()).await {
-            Err(error) if self.path().exists() && error.is::<reqwest::Error>() => {
+            Err(error) if self.path().exists() && download::may_pass(&error) => {
                 step.reporter.note(&format!("Using the copy of {} downloaded earlier: {error:#}", self.name));
             }
             result => result?,

@@ -107,7 +107,7 @@ pub async fn finish_interrupted(project: &Project, may_wait: bool) -> Result<()>
     let (_changing, _using) = (project.lock().await?, store.lock().await?);
     let Some(journal) = read_journal(project, state.target)? else { return Ok(()) };
     project.reporter.note(&format!("Finishing the interrupted restore of snapshot {}", journal.snapshot));
-    carry_out(&Instance::open(project)?, &store, journal).await
+    carry_out(&Instance::as_it_was(project)?, &store, journal).await
 }
 
 async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal) -> Result<()> {

@@ -156,9 +156,6 @@ impl Store {
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {
-        if !self.has(name)? {
-            self.read(name)?;
-        }
         fs_err::remove_file(self.manifest_path(name)?)?;
         self.collect_garbage()
     }

@@ -36,6 +36,8 @@ pub struct Component {
     pub ports: BTreeMap<String, u16>,
     /// The URL scheme of each listener.
     pub addresses: BTreeMap<String, String>,
+    /// The variable in which `env` and `exec` give a listener's address.
+    pub variables: BTreeMap<String, String>,
     /// The name under `.localhost` at which the ingress serves a listener.
     pub hosts: BTreeMap<String, String>,
     /// The keys it takes in the stack file.
@@ -78,6 +80,10 @@ impl Component {
 
     pub fn has_volume(&self) -> bool {
         self.storage.is_some()
+    }
+
+    pub fn url(&self, listener: &str, host_and_port: &str) -> String {
+        format!("{}://{host_and_port}", self.addresses.get(listener).map_or("tcp", String::as_str))
     }
 
     pub fn stop_signal(&self) -> &str {

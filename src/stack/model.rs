@@ -68,13 +68,6 @@ pub enum TargetName {
     Existing,
 }
 
-impl TargetName {
-    /// Whether its stack lives away from this machine, where others may be using it.
-    pub fn is_shared(self) -> bool {
-        self == Self::Existing
-    }
-}
-
 impl fmt::Display for TargetName {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.serialize(formatter)

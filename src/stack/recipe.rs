@@ -10,6 +10,9 @@ use super::artifact::Artifact;
 use crate::files;
 use crate::stack::catalog::{Component, catalog};
 
+/// In the name of each recipe that a stack file has added to.
+pub const WITH_EXTRAS: &str = "-with-";
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PackageList {
@@ -96,7 +99,7 @@ impl Recipe {
         name.extend(chosen.map(|(version, _)| format!("-{version}")));
         if !extras.is_empty() {
             // Stack files in one folder share a lock, and may add different packages.
-            name += &format!("-with-{:.8}", files::fingerprint(&extras));
+            name += &format!("{WITH_EXTRAS}{:.8}", files::fingerprint(&extras));
         }
         let lists = [&component.packages].into_iter().chain(chosen.map(|(_, list)| list)).collect();
         Self { name, lists, extras: extras.to_vec() }

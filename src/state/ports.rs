@@ -25,8 +25,13 @@ fn key(component: &str, listener: &str) -> String {
 }
 
 impl Ports {
+    /// A listener that is newer than the state has port 0, which leads nowhere, until the next `up`.
     pub fn get(&self, component: &str, listener: &str) -> u16 {
-        self.0[&key(component, listener)]
+        self.0.get(&key(component, listener)).copied().unwrap_or_default()
+    }
+
+    pub fn on_loopback(&self, component: &Component, listener: &str) -> String {
+        format!("{}:{}", Ipv4Addr::LOCALHOST, self.get(&component.name, listener))
     }
 
     pub fn pin(&mut self, stack: &Stack) -> Result<()> {

@@ -69,6 +69,11 @@ pub type LineSink<'a> = &'a mut dyn FnMut(&str);
 /// Every method that changes something is safe to repeat, and quick when there is nothing to do.
 #[async_trait(?Send)]
 pub trait Target {
+    /// Where the stack is, if that is away from this machine, where others may be using it.
+    fn shared_place(&self) -> Option<String> {
+        None
+    }
+
     /// Fails if this machine cannot run the target at all.
     async fn preflight(&self) -> Result<()> {
         Ok(())
@@ -94,6 +99,11 @@ pub trait Target {
 
     /// Returns where the runtime now is: a folder or an image.
     async fn pull_runtime(&self, component: &Component, step: &Step) -> Result<String>;
+
+    /// Takes down what services run on if it has to be made anew, after asking.
+    async fn make_way(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Creates whatever services run on.
     async fn provision(&self, _step: &Step) -> Result<()> {
@@ -193,8 +203,8 @@ pub trait Target {
 
     fn jobs(&self) -> &dyn Jobs;
 
-    /// Writes what plain kind and Helm need to run the stack.
-    async fn render(&self, _folder: &Path, _step: &Step) -> Result<()> {
+    /// Writes what plain kind and Helm need to run the stack, and returns the commands that do so.
+    async fn render(&self, _folder: &Path, _step: &Step) -> Result<Vec<String>> {
         Err(Problem::input("only a stack on Kubernetes can be rendered").hint("add `--target kind`").into())
     }
 
@@ -214,6 +224,14 @@ pub trait Target {
     fn variables(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
+}
+
+/// The shared place that the stack was last in on this target, if the stack file now names another.
+pub fn abandoned_place(name: TargetName, project: &Project, state: &State) -> Option<String> {
+    let mut edited = state.clone();
+    edited.declared = project.stack.cluster.clone();
+    let [before, now] = [state, &edited].map(|state| open(name, project, state).shared_place());
+    before.filter(|before| now.as_ref() != Some(before))
 }
 
 pub fn open<'a>(name: TargetName, project: &'a Project, state: &State) -> Box<dyn Target + 'a> {

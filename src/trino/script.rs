@@ -13,6 +13,10 @@ pub struct Statement<'a> {
     pub is_terminated: bool,
 }
 
+fn is_whole_comment(token: &str) -> bool {
+    token.starts_with("--") || token.strip_prefix("/*").is_some_and(|rest| rest.ends_with("*/"))
+}
+
 pub fn statements(script: &str) -> Vec<Statement<'_>> {
     // Whatever is left open runs to the end, so that the prompt waits for the rest of it.
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -22,9 +26,7 @@ pub fn statements(script: &str) -> Vec<Statement<'_>> {
     let (mut all, mut span, mut previous) = (Vec::new(), None::<(usize, usize)>, String::new());
     // A routine's body has semicolons of its own, within blocks that each close with END.
     let (mut is_routine, mut depth) = (false, 0u32);
-    for token in
-        TOKEN.find_iter(script).filter(|token| !token.as_str().starts_with("--") && !token.as_str().starts_with("/*"))
-    {
+    for token in TOKEN.find_iter(script).filter(|token| !is_whole_comment(token.as_str())) {
         let word = token.as_str().get(..token.len().min(9)).unwrap_or_default().to_ascii_uppercase();
         match (previous.as_str(), word.as_str()) {
             (_, ";") if depth == 0 => {
@@ -73,6 +75,14 @@ mod tests {
         "WITH FUNCTION f() RETURNS int BEGIN IF a THEN RETURN 1; END IF; CASE b WHEN 1 THEN RETURN 2; END CASE; RETURN 3; END SELECT f()",
         "CREATE FUNCTION é() RETURNS int LANGUAGE PYTHON AS $$ a; 'b $$",
     ];
+
+    #[test]
+    fn a_comment_that_is_still_open_is_waited_for() {
+        for script in ["/*\n", "/*/", "/*\nDROP TABLE a;\n", "SELECT 1; /* DROP TABLE a;"] {
+            assert!(statements(script).last().is_some_and(|last| !last.is_terminated), "{script}");
+        }
+        assert_eq!(statements("/*\nDROP TABLE a;\n*/\n"), []);
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]

@@ -64,9 +64,15 @@ print('have', duckdb.__version__, trino.__version__, SparkContext()._jvm.okio.By
 fn exec_passes_on_the_status() {
     let project = shared_stack();
     project
-        .run(&["exec", "--", "sh", "-c", "echo $AWS_REGION ${AWS_SESSION_TOKEN-unset}; exit 7"])
+        .run(&[
+            "exec",
+            "--",
+            "sh",
+            "-c",
+            "echo $AWS_REGION ${AWS_SESSION_TOKEN-unset} ${AWS_ENDPOINT_URL_S3-unset}; exit 7",
+        ])
         .exits(7)
-        .prints("us-east-1 unset");
+        .prints("us-east-1 unset unset");
     for format in ["shell", "dotenv"] {
         let lines = project.run(&["env", "--format", format]).succeeds().stdout;
         assert_eq!(duct::cmd!("sh", "-c", lines + "echo $TRINO_URL").read().unwrap(), project.env()["TRINO_URL"]);

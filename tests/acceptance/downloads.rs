@@ -12,6 +12,7 @@ use crate::seeds::seed;
 crate::trials![
     a_download_outlasts_passing_faults,
     a_lasting_fault_leaves_no_object,
+    a_cached_copy_stands_in_for_a_busy_server_but_not_for_a_missing_file,
     a_range_of_urls_fills_a_prefix_each
 ];
 
@@ -131,6 +132,22 @@ fn a_lasting_fault_leaves_no_object() {
     seed(&project, "lasting", &format!("from: '{}/trips.parquet'", page.url), &[])
         .exits(2)
         .says("trips.parquet is not a whole Parquet file");
+}
+
+fn a_cached_copy_stands_in_for_a_busy_server_but_not_for_a_missing_file() {
+    let project = shared_stack();
+    let (url, seen) = serve([&[Reply::Whole][..], &[Reply::Status(503); 4], &[Reply::Status(404)]].concat());
+    // The cache is the user's, and an earlier run may have had this port.
+    let run = || {
+        let file = project.variant(&format!(
+            "components: {{ minio: {{}} }}\nseeds: {{ cached: {{ from: '{url}', to: 's3://lakehouse/cached' }} }}"
+        ));
+        project.finish(project.command(&["seed", "-f", file]).env("LAKEHOUSE_CACHE", project.folder.join("cache")))
+    };
+    run().succeeds();
+    run().succeeds().says("downloaded earlier");
+    run().exits(1).says("404");
+    close(&url, seen);
 }
 
 fn a_range_of_urls_fills_a_prefix_each() {

@@ -137,7 +137,9 @@ fn a_stopped_or_rebooted_stack_resumes() {
         format!("version: 1\nname: paused\ncomponents: {{ minio: {{ ports: {{ api: {port} }} }} }}"),
     );
     assert_eq!(project.plan(&[])["cluster"], "replace");
+    let env = project.env();
     project.run(&["up"]).exits(2).says("needs a new cluster, as its ports have changed").says("--yes");
+    assert_eq!(project.env(), env);
     project.run(&["up", "--yes"]).succeeds().never_says("loading");
     assert!(project.env()["AWS_ENDPOINT_URL"].ends_with(&port));
     assert_eq!(Bucket::of(&project).names(""), ["kept"]);

@@ -116,7 +116,12 @@ fn two_people_share_a_stack_on_a_cluster_that_is_not_theirs() {
         r#"exec 3<>/dev/tcp/127.0.0.1/${AWS_ENDPOINT_URL##*:}; printf 'GET / HTTP/1.0\r\n\r\n' >&3; head -n 20 <&3"#;
     other.run(&["exec", "--", "bash", "-c", probe]).succeeds().prints("Server: MinIO");
 
-    other.run(&["down"]).succeeds();
+    let stack = String::from_utf8(one.read(STACK_FILE)).unwrap();
+    one.write(STACK_FILE, stack.replace("\"kind-", "\"another-"));
+    one.run(&["seed"]).exits(2).says("the stack is still on existing, in context kind-");
+    one.write(STACK_FILE, stack);
+
+    other.run(&["down"]).succeeds().says("in context kind-");
     assert_eq!(host::running(&owner), running_before);
     one.run(&["up"]).succeeds();
     one.run(&["seed"]).succeeds().says("unchanged");

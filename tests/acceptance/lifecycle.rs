@@ -39,6 +39,10 @@ fn two_stacks_run_side_by_side() {
     assert_eq!(Bucket::of(&second).names("raw/"), ["only-in-second"]);
     assert!(Bucket::of(&first).names("raw/only").is_empty());
 
+    let moved =
+        second.variant("cluster: { target: existing, context: a, registry: a.test }\ncomponents: { minio: {} }");
+    second.run(&["seed", "-f", moved]).exits(2).says("`cluster:` has been edited");
+
     // A mistake in the file does not stand in the way of `down`.
     second.run(&["down", "-f", second.variant("components: { mnio: 1 }")]).succeeds();
     let port = second.env()["AWS_ENDPOINT_URL"].replace("http://", "");

@@ -62,6 +62,12 @@ fn what_a_target_cannot_honour_is_named() {
     validate("local").says("monitoring").says("driver.initContainers").says("Secret key");
     let on_kind = validate("kind").says("no effect here: monitoring").never_says("initContainers");
     on_kind.says("job.yaml:7: the stack's jobs run in spark-operator").says("job.yaml:12: no service account `other`");
+    project.write("job.yaml", manifest("job", "local:///app/job.py", ""));
+    validate("local").says("local:///app/job.py is inside an image");
+
+    project.write("job.yaml", manifest("job", "local:///app/job.R", "").replace("Python", "R"));
+    project.run(&["validate", "job.yaml"]).exits(2).says("job job is in R");
+    project.run(&["run", "job.yaml", "--image", "with-r"]).exits(1).says("has not been started");
 }
 
 fn an_exported_application_is_valid() {

@@ -30,7 +30,10 @@ fn a_reused_process_id() {
 fn a_cluster_of_the_same_name() {
     let project = Project::new("namesake");
     project.write(STACK_FILE, "version: 1\nname: namesake\ncomponents: { minio: {} }");
+    project.write("helm/charts/service/Chart.yaml", "the user's");
+    project.run(&["render", "helm"]).exits(2).says("holds other files");
     project.run(&["render", "out"]).succeeds();
+    project.run(&["render", "out"]).succeeds().says("kubectl --context kind-namesake");
     let tools = project.run(&["pull", "--json"]).json()["tools"].as_str().unwrap().to_owned();
     let tool = |name: &str, arguments: &str| {
         let command = duct::cmd(format!("{tools}/bin/{name}"), arguments.split(' ')).dir(project.folder.join("out"));

@@ -107,7 +107,9 @@ fn the_prompt_takes_lines_and_remembers_them() {
     let project = shared_stack();
     let mut terminal = Terminal::start(project.command(&["sql"]));
     terminal.after("lakehouse> ", "USE system.runtime;\r");
-    terminal.after("system.runtime> ", "SELECT 6 *\r");
+    terminal.after("system.runtime> ", "/*\r");
+    terminal.after("-> ", "USE system.metadata;\r");
+    terminal.after("-> ", "*/ SELECT 6 *\r");
     terminal.after("-> ", "7 FROM nodes;\r");
     terminal.after(" 42 ", "");
     terminal.after("system.runtime> ", &format!("{ENDLESS};\r"));

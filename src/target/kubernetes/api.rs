@@ -22,7 +22,9 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-const WAIT_LIMIT: Duration = Duration::from_secs(180);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(180);
+/// Just over the time after which the server ends a quiet watch.
+const SILENCE_LIMIT: Duration = Duration::from_secs(300);
 /// How long the API may be out of reach before a watch or a log gives up.
 pub const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
 
@@ -71,16 +73,23 @@ where
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
+    config: Arc<Config>,
     /// What each API version serves. Nothing for one that the cluster lacks.
     groups: Arc<Mutex<HashMap<String, Option<ApiGroup>>>>,
 }
 
 impl Cluster {
     pub fn connect(mut config: Config) -> Result<Self> {
-        // A job may print nothing for hours.
-        config.read_timeout = None;
+        config.read_timeout = Some(SILENCE_LIMIT);
         config.connect_timeout = Some(Duration::from_secs(15));
-        Ok(Self { client: config.try_into()?, groups: Arc::default() })
+        Ok(Self { client: config.clone().try_into()?, config: Arc::new(config), groups: Arc::default() })
+    }
+
+    /// For logs and tunnels, which may be silent for hours.
+    pub fn pod_streams(&self, namespace: &str) -> Result<Api<Pod>> {
+        let mut config = Config::clone(&self.config);
+        config.read_timeout = None;
+        Ok(Api::namespaced(config.try_into()?, namespace))
     }
 
     pub fn within<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self, namespace: &str) -> Api<K> {

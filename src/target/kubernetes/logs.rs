@@ -43,7 +43,7 @@ async fn stream(api: &Api<Pod>, pod: &Pod, parameters: &LogParams, sink: LineSin
 
 /// Until the container has ended, or its pod is gone.
 pub async fn follow_container(cluster: &Cluster, pod: &Pod, container: &str, sink: LineSink<'_>) -> Result<()> {
-    let api = cluster.pods(&pod.namespace().unwrap_or_default());
+    let api = cluster.pod_streams(&pod.namespace().unwrap_or_default())?;
     let (mut position, mut failing_since, mut has_ended) = (Position::default(), None, false);
     loop {
         let (container_name, since_time) = (Some(container.to_owned()), position.resume());

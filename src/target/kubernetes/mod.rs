@@ -13,11 +13,13 @@ mod ingress;
 mod job;
 mod kind;
 mod logs;
+mod namespaces;
 mod objects;
 mod operator;
 mod pods;
 mod record;
 mod release;
+mod release_pull;
 mod render;
 mod service;
 
@@ -60,7 +62,7 @@ pub struct Kubernetes<'a> {
     /// Forgotten when the cluster is made anew.
     cluster: Mutex<Option<Cluster>>,
     /// By release.
-    pulled: RefCell<BTreeMap<String, Rc<release::Pulled>>>,
+    pulled: RefCell<BTreeMap<String, Rc<release_pull::Pulled>>>,
 }
 
 impl<'a> Kubernetes<'a> {
@@ -80,16 +82,20 @@ impl<'a> Kubernetes<'a> {
         Self { project, host, ports, platform: OnceCell::new(), cluster: Mutex::default(), pulled: RefCell::default() }
     }
 
-    async fn provision_kind(&self, kind: &Kind, step: &Step) -> Result<&'static str> {
+    async fn clear_if_outdated(&self, kind: &Kind) -> Result<Change> {
         let change = kind.plan().await?;
         if change.action == Action::Replace {
-            let question = format!(
-                "The stack needs a new cluster, as {}. Its tables are kept. Replace the cluster?",
-                change.reasons.join("; ")
-            );
-            step.reporter.confirm(&question)?;
+            let reasons = change.reasons.join("; ");
+            self.project.reporter.confirm(&format!(
+                "The stack needs a new cluster, as {reasons}. Its tables are kept. Replace the cluster?"
+            ))?;
             self.take_down().await?;
         }
+        Ok(change)
+    }
+
+    async fn provision_kind(&self, kind: &Kind, step: &Step) -> Result<&'static str> {
+        let change = self.clear_if_outdated(kind).await?;
         match change.action {
             Action::Create | Action::Replace => {
                 step.doing("creating");
@@ -157,6 +163,11 @@ impl<'a> Kubernetes<'a> {
 
 #[async_trait(?Send)]
 impl Target for Kubernetes<'_> {
+    fn shared_place(&self) -> Option<String> {
+        let Host::Existing(existing) = &self.host else { return None };
+        Some(format!("context {}", existing.context()))
+    }
+
     async fn preflight(&self) -> Result<()> {
         match self.host {
             Host::Kind(_) => docker::platform().await.map(drop),
@@ -229,6 +240,11 @@ impl Target for Kubernetes<'_> {
             step.done("built");
         }
         Ok(self.name_in_cluster(&image.tag))
+    }
+
+    async fn make_way(&self) -> Result<()> {
+        let Host::Kind(kind) = &self.host else { return Ok(()) };
+        self.clear_if_outdated(kind).await.map(drop)
     }
 
     async fn provision(&self, step: &Step) -> Result<()> {
@@ -317,7 +333,7 @@ impl Target for Kubernetes<'_> {
 
     fn endpoint(&self, component: &Component, listener: &str) -> String {
         match self.host {
-            Host::Kind(_) => format!("127.0.0.1:{}", self.ports.get(&component.name, listener)),
+            Host::Kind(_) => self.ports.on_loopback(component, listener),
             Host::Existing(_) => self.site().endpoint(&component.name, listener),
         }
     }
@@ -326,7 +342,7 @@ impl Target for Kubernetes<'_> {
         let Host::Existing(existing) = &self.host else { return Ok(self.endpoint(component, listener)) };
         let key = (component.name.clone(), listener.to_owned());
         if !existing.forwards.borrow().contains_key(&key) {
-            let api = self.cluster().await?.pods(&self.namespace(&component.namespace));
+            let api = self.cluster().await?.pod_streams(&self.namespace(&component.namespace))?;
             let (port, kept) = (component.ports[listener], self.ports.get(&component.name, listener));
             let forward = Forward::open(api, pods::main_selector(component), port, kept).await?;
             existing.forwards.borrow_mut().entry(key.clone()).or_insert(forward);
@@ -376,8 +392,9 @@ impl Target for Kubernetes<'_> {
         self
     }
 
-    async fn render(&self, folder: &Path, step: &Step) -> Result<()> {
-        self.write_for_helm(folder, step).await
+    async fn render(&self, folder: &Path, step: &Step) -> Result<Vec<String>> {
+        self.write_for_helm(folder, step).await?;
+        Ok(self.commands_for_helm())
     }
 
     async fn stop(&self) -> Result<()> {

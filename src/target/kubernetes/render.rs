@@ -3,18 +3,30 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Host, Kubernetes, chart, kind, objects};
 use crate::embedded::SERVICE_CHART;
+use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
 use crate::stack::catalog::{SPARK, catalog};
 use crate::stack::template;
 use crate::state::Credentials;
 use crate::target::Target;
+
+const MARKER: &str = ".lakehouse-render";
+
+/// Another chart or helmfile there would be overwritten.
+fn claim_folder(folder: &Path) -> Result<()> {
+    if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) && !folder.join(MARKER).exists() {
+        bail!(Problem::input(format!("{} holds other files", folder.display())).hint("name an empty folder"));
+    }
+    fs_err::create_dir_all(folder)?;
+    Ok(fs_err::write(folder.join(MARKER), "")?)
+}
 
 fn write_yaml(path: &Path, value: &impl Serialize, mode: u32) -> Result<()> {
     files::write_atomically(path, serde_saphyr::to_string(value)?, mode)
@@ -27,6 +39,7 @@ fn list(items: impl IntoIterator<Item = Value>) -> Value {
 impl Kubernetes<'_> {
     pub(super) async fn write_for_helm(&self, folder: &Path, step: &Step) -> Result<()> {
         let (stack, chart) = (&self.project.stack, folder.join("charts/service"));
+        claim_folder(folder)?;
         fs_err::create_dir_all(&chart)?;
         SERVICE_CHART.extract(&chart)?;
         let (mut releases, mut images, mut others) = (Vec::new(), BTreeSet::new(), Vec::new());
@@ -100,6 +113,27 @@ impl Kubernetes<'_> {
             images.into_iter().map(|image| image + "\n").collect::<String>(),
             files::PUBLIC,
         )
+    }
+
+    /// Each names its context, since the current one may be anything.
+    pub(super) fn commands_for_helm(&self) -> Vec<String> {
+        let name = &self.project.stack.name;
+        let (mut commands, context) = match &self.host {
+            Host::Kind(_) => (
+                vec![
+                    "kind create cluster --config kind.yaml".to_owned(),
+                    format!("xargs kind load docker-image --name {name} <images.txt"),
+                ],
+                format!("kind-{name}"),
+            ),
+            Host::Existing(existing) => {
+                (vec!["# the nodes must be able to pull all of images.txt".to_owned()], existing.context().to_owned())
+            }
+        };
+        let context = shlex::try_quote(&context).unwrap_or_default();
+        commands.push(format!("kubectl --context {context} apply -f objects.yaml -f secrets.yaml"));
+        commands.push(format!("helmfile --kube-context {context} sync"));
+        commands
     }
 
     /// As helmfile names them.

@@ -66,17 +66,12 @@ impl Jobs for Local<'_> {
         fields
     }
 
+    fn objections(&self, jobs: &[Submission], _objects: &[Supporting]) -> Vec<String> {
+        jobs.iter().filter_map(|job| Some(require_no_kubernetes(job).err()?.to_string())).collect()
+    }
+
     async fn admit(&self, jobs: &[Submission], _objects: &[Supporting]) -> Result<()> {
-        for job in jobs {
-            if job.language == Language::R {
-                bail!(Problem::input("R needs an image of its own, and the local target has none").hint(ON_KUBERNETES));
-            }
-            if job.schedule.is_some() {
-                bail!(Problem::input("a schedule needs the Spark operator, and so Kubernetes").hint(ON_KUBERNETES));
-            }
-            job.clone().files_mut().try_for_each(|(_, file)| outside_the_image(file, &job.spark_home).map(drop))?;
-        }
-        Ok(())
+        jobs.iter().try_for_each(require_no_kubernetes)
     }
 
     async fn submit(&self, job: &Submission, step: &Step) -> Result<()> {
@@ -150,6 +145,16 @@ impl Jobs for Local<'_> {
         Process::new(self.job_folder(id)).stop(Signal::SIGTERM).await?;
         Ok(files::remove_dir(&self.job_folder(id))?)
     }
+}
+
+fn require_no_kubernetes(job: &Submission) -> Result<()> {
+    if job.language == Language::R {
+        bail!(Problem::input("R needs an image of its own, and the local target has none").hint(ON_KUBERNETES));
+    }
+    if job.schedule.is_some() {
+        bail!(Problem::input("a schedule needs the Spark operator, and so Kubernetes").hint(ON_KUBERNETES));
+    }
+    job.clone().files_mut().try_for_each(|(_, file)| outside_the_image(file, &job.spark_home).map(drop))
 }
 
 fn placement(job: &Submission) -> Result<Properties> {

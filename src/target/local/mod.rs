@@ -44,7 +44,7 @@ impl<'a> Local<'a> {
     async fn runtime(&self, component: &Component, step: &Step) -> Result<(Runtime, PathBuf)> {
         let packages = &self.project.packages;
         let runtime = packages.resolve(&self.project.stack.recipe(component), host_platform()?, step).await?;
-        let prefix = account::cache_for(component, &packages.cache).join("runtimes").join(runtime.id());
+        let prefix = runtime.prefix_in(account::cache_for(component, &packages.cache));
         Ok((runtime, prefix))
     }
 }
@@ -126,7 +126,7 @@ impl Target for Local<'_> {
     }
 
     fn endpoint(&self, component: &Component, listener: &str) -> String {
-        format!("{LOOPBACK}:{}", self.ports.get(&component.name, listener))
+        self.ports.on_loopback(component, listener)
     }
 
     fn jobs(&self) -> &dyn Jobs {

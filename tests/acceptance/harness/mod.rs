@@ -195,6 +195,7 @@ impl Project {
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null()).env_remove("LAKEHOUSE_NAME");
         command.env("LAKEHOUSE_HOME", &self.home).env("KUBECONFIG", self.users_kubeconfig());
         command.env("AWS_SESSION_TOKEN", USERS_TOKEN).env("HELM_KUBECONTEXT", "the-users-own");
+        command.env("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:1");
         command
     }
 

@@ -30,6 +30,27 @@ const PICKUP_LIMIT_WITH_PACKAGES: Duration = Duration::from_secs(600);
 /// Spark warns of this every 15 seconds while it has work and no executor.
 const STARVATION_WARNING: &str = "Initial job has not accepted any resources";
 
+/// When the first and the latest of those warnings were read, since there was last an executor.
+#[derive(Default)]
+struct Starvation(Cell<Option<(Instant, Instant)>>);
+
+impl Starvation {
+    fn notice(&self, line: &str, now: Instant) {
+        if line.contains(STARVATION_WARNING) {
+            self.0.set(Some((self.0.get().map_or(now, |(first, _)| first), now)));
+        }
+    }
+
+    fn end(&self) {
+        self.0.set(None);
+    }
+
+    /// Old warnings do not count, as a log that is read again gives them all at once.
+    fn has_lasted(&self) -> bool {
+        self.0.get().is_some_and(|(first, latest)| latest - first > Duration::from_secs(10))
+    }
+}
+
 /// What goes to the log, in order.
 enum Entry {
     Driver(Arc<Pod>),
@@ -112,7 +133,7 @@ impl Follower<'_> {
     }
 
     /// With one executor at work the job still finishes, only later.
-    async fn hopeless(&mut self, all: &[Arc<Pod>], starvation_warnings: u32) -> Option<Died> {
+    async fn hopeless(&mut self, all: &[Arc<Pod>], starvation: &Starvation) -> Option<Died> {
         let is_served = verdict::executors(all).any(|pod| pods::phase(pod) == "Running");
         let executor = verdict::executors(all).filter(|_| !is_served).min_by_key(|pod| pod.name_any());
         for pod in [verdict::submitter(all), verdict::driver(all), executor].into_iter().flatten() {
@@ -120,7 +141,7 @@ impl Follower<'_> {
                 return Some(died);
             }
         }
-        (starvation_warnings >= 2).then(|| {
+        starvation.has_lasted().then(|| {
             Died::new("the driver has work, but has made no executor pod")
                 .fix("its log says why: often a quota, or a missing right")
         })
@@ -168,7 +189,7 @@ impl Kubernetes<'_> {
             stream::iter([Ok(Vec::new())]).chain(stream::pending()).boxed_local()
         };
         let (entries, to_write) = unbounded_channel();
-        let (starvation_warnings, ui) = (Cell::new(0), RefCell::new(None));
+        let (starvation, has_written, ui) = (Starvation::default(), Cell::new(false), RefCell::new(None));
 
         let judge = async {
             let mut follower = Follower {
@@ -196,9 +217,9 @@ impl Kubernetes<'_> {
                     return anyhow::Ok((ending.map_err(|died| follower.cause.unwrap_or(died)), true));
                 }
                 if verdict::executors(&all).next().is_some() {
-                    starvation_warnings.set(0);
+                    starvation.end();
                 }
-                if let Some(died) = follower.hopeless(&all, starvation_warnings.get()).await {
+                if let Some(died) = follower.hopeless(&all, &starvation).await {
                     return Ok((Err(died), false));
                 }
                 if let Some(driver) =
@@ -215,7 +236,8 @@ impl Kubernetes<'_> {
             }
         };
         let mut counting = |line: &str| {
-            starvation_warnings.set(starvation_warnings.get() + u32::from(line.contains(STARVATION_WARNING)));
+            starvation.notice(line, Instant::now());
+            has_written.set(true);
             sink(line);
         };
         // A log that cannot be read is no reason to give up a healthy job.
@@ -230,8 +252,33 @@ impl Kubernetes<'_> {
             () = &mut writing => (&mut judge).await?,
         };
         drop(judge);
-        // The driver of a hopeless job is still running.
-        let _ = timeout(if has_ended { api::OUTAGE_LIMIT } else { Duration::from_millis(500) }, writing).await;
+        if !has_ended {
+            // The driver of a hopeless job is still running.
+            let _ = timeout(Duration::from_millis(500), writing).await;
+            return Ok(ending?);
+        }
+        // A long log, or a slow reader, may take any time.
+        while timeout(api::OUTAGE_LIMIT, &mut writing).await.is_err() {
+            if !has_written.take() {
+                step.reporter.note("The job's log has not ended, and is read no further");
+                break;
+            }
+        }
         Ok(ending?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_warnings_that_come_apart_are_starvation() {
+        let (starvation, began) = (Starvation::default(), Instant::now());
+        (0..5).for_each(|_| starvation.notice(STARVATION_WARNING, began));
+        starvation.notice("another line", began + Duration::from_secs(15));
+        assert!(!starvation.has_lasted());
+        starvation.notice(STARVATION_WARNING, began + Duration::from_secs(15));
+        assert!(starvation.has_lasted());
     }
 }

@@ -10,14 +10,14 @@ mod verdict;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use kube::api::{DeleteParams, DynamicObject, ListParams, ObjectMeta};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use super::api::if_found;
+use super::api::{WAIT_LIMIT, if_found};
 use super::{Host, Kubernetes, docker, ingress, logs, pods};
 use crate::application::file::Supporting;
 use crate::application::manifest::{APPLICATION, SCHEDULED};
@@ -245,11 +245,14 @@ impl Jobs for Kubernetes<'_> {
         }
         let mut snapshots = cluster.watch_pods(&namespace, &selector);
         // A submitter or driver that is being stopped may still create another pod.
-        while let Some(all) = snapshots.try_next().await?.filter(|all| !all.is_empty()) {
-            if pods::current(&all).is_some() {
-                cluster.delete_pods(&namespace, &selector).await?;
+        let remove = async {
+            while let Some(all) = snapshots.try_next().await?.filter(|all| !all.is_empty()) {
+                if pods::current(&all).is_some() {
+                    cluster.delete_pods(&namespace, &selector).await?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        tokio::time::timeout(WAIT_LIMIT, remove).await.with_context(|| format!("the pods of {id} do not end"))?
     }
 }
