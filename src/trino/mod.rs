@@ -22,6 +22,7 @@ use crate::{http, interrupt};
 
 const BUSY_LIMIT: Duration = Duration::from_secs(60);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
+const DROPS_BORNE: u32 = 3;
 
 pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -203,12 +204,22 @@ fn start_fetch(request: RequestBuilder) -> JoinSet<Result<(HeaderMap, Page)>> {
 
 /// Any request may be repeated: a query starts only at its first poll, and a poll can be replayed.
 async fn fetch(request: RequestBuilder) -> Result<(HeaderMap, Page)> {
-    let deadline = Instant::now() + BUSY_LIMIT;
+    let (deadline, mut drops) = (Instant::now() + BUSY_LIMIT, 0);
     loop {
-        let response = request.try_clone().context("the request cannot be repeated")?.send().await?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let attempt = request.try_clone().context("the request cannot be repeated")?;
+        let answer = async {
+            let response = attempt.send().await?;
+            reqwest::Result::Ok((response.status(), response.headers().clone(), response.bytes().await?))
+        };
+        let (status, headers, body) = match answer.await {
+            // A server or a proxy may close a kept connection just as it is used again.
+            Err(error) if !error.is_connect() && !error.is_timeout() && drops < DROPS_BORNE => {
+                drops += 1;
+                continue;
+            }
+            answer => answer?,
+        };
         let retry_after = headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = response.bytes().await?;
         let is_busy = matches!(status.as_u16(), 429 | 502..=504) || (status == StatusCode::OK && body.is_empty());
         if is_busy && Instant::now() < deadline {
             sleep(retry_after.map_or(BUSY_PAUSE, Duration::from_secs).min(BUSY_LIMIT)).await;
@@ -217,5 +228,37 @@ async fn fetch(request: RequestBuilder) -> Result<(HeaderMap, Page)> {
         } else {
             bail!("{status}: {:.300}", String::from_utf8_lossy(&body));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    const CUT_SHORT: &str = "HTTP/1.1 200 OK\r\ncontent-length: 10\r\n\r\n{";
+    const BUSY: &str = "HTTP/1.1 503 Busy\r\nconnection: close\r\n\r\n";
+    const PAGE: &str = "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{\"id\": \"q\"}";
+
+    /// Gives each connection the next reply, and closes it.
+    async fn fetch_from(replies: &'static [&str]) -> Result<String> {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            for reply in replies {
+                let (mut connection, _) = listener.accept().unwrap();
+                BufReader::new(&connection).lines().find(|line| line.as_ref().unwrap().is_empty());
+                connection.write_all(reply.as_bytes()).unwrap();
+            }
+        });
+        Ok(fetch(http::loopback().get(url)).await?.1.id)
+    }
+
+    #[tokio::test]
+    async fn a_page_is_asked_for_again_after_a_few_faults() {
+        assert_eq!(fetch_from(&["", BUSY, CUT_SHORT, "", PAGE]).await.unwrap(), "q");
+        assert!(fetch_from(&["", "", "", "", PAGE]).await.is_err());
     }
 }

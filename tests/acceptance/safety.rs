@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::harness::{
-    Project, USERS_KUBECONFIG, files_under, host, interrupt, on_kind, shared_stack, stack_with_trips, start_endless_job,
+    Project, USERS_KUBECONFIG, eventually, files_under, host, interrupt, on_kind, shared_stack, stack_with_trips,
+    start_endless_job,
 };
 
 crate::trials![
@@ -81,8 +82,9 @@ fn job_files_cannot_be_listed_without_credentials() {
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     for path in ["lakehouse-internal/?prefix=jobs/", "lakehouse-internal/seeds/taxi.json", "lakehouse/"] {
-        let response = runtime.block_on(async { client.get(format!("{endpoint}/{path}")).send().await }).unwrap();
-        assert_eq!(response.status(), 403, "{path}");
+        // Like any S3 client, this asks again if the connection is dropped. The first answer is the one judged.
+        let ask = || runtime.block_on(async { client.get(format!("{endpoint}/{path}")).send().await }).ok();
+        assert_eq!(eventually("MinIO to answer", ask).status(), 403, "{path}");
     }
 }
 
