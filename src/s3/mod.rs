@@ -28,7 +28,7 @@ use crate::state::Credentials;
 const MIN_PART_SIZE: u64 = 16 << 20;
 const MAX_PARTS: u64 = 10_000;
 const PARALLEL_PARTS: usize = 4;
-const PARALLEL_DELETIONS: usize = 16;
+const PARALLEL_REQUESTS: usize = 16;
 const READ_BUFFER: u64 = 1 << 20;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -136,6 +136,13 @@ impl S3 {
         }
     }
 
+    /// Of those that exist.
+    pub async fn etags(&self, objects: impl Iterator<Item = &Object>) -> Result<BTreeMap<Object, String>> {
+        let ask = async |object: &Object| Ok(self.etag(object).await?.map(|etag| (object.clone(), etag)));
+        let answers = stream::iter(objects).map(ask).buffer_unordered(PARALLEL_REQUESTS);
+        answers.try_filter_map(async |found| Ok(found)).try_collect().await
+    }
+
     /// The object's ETag and contents.
     pub async fn open(&self, object: &Object) -> Result<Option<(String, ByteStream)>> {
         match self.0.get_object().bucket(&object.bucket).key(&object.key).send().await {
@@ -167,7 +174,7 @@ impl S3 {
             let request = self.0.delete_object().bucket(&object.bucket).key(&object.key);
             request.send().await.map(drop).map_err(plainly).with_context(|| format!("cannot delete {object}"))
         };
-        stream::iter(objects).map(delete).buffer_unordered(PARALLEL_DELETIONS).try_collect().await
+        stream::iter(objects).map(delete).buffer_unordered(PARALLEL_REQUESTS).try_collect().await
     }
 
     /// Streams the file, so memory does not grow with it. The object appears whole or not at all.

@@ -13,10 +13,15 @@ use crate::stack::seed::Seed;
 
 const ETAG_OF_NOTHING: &str = "\"d41d8cd98f00b204e9800998ecf8427e\"";
 
+/// The bucket, and the start that every key of the seed has.
+fn destination(seed: &Seed) -> Option<(&str, &str)> {
+    seed.to.as_ref().map(|to| (to.bucket.as_str(), to.prefix.split('{').next().unwrap_or_default()))
+}
+
 /// The ETag of each object where the seed's files go.
 pub async fn at_destination(s3: &S3, seed: &Seed) -> Result<BTreeMap<Object, String>> {
-    let Some(to) = &seed.to else { return Ok(BTreeMap::new()) };
-    let listing = s3.list(&to.bucket, to.prefix.split('{').next().unwrap_or_default()).await?;
+    let Some((bucket, prefix)) = destination(seed) else { return Ok(BTreeMap::new()) };
+    let listing = s3.list(bucket, prefix).await?;
     Ok(listing.into_iter().map(|(object, found)| (object, found.etag)).collect())
 }
 
@@ -41,12 +46,11 @@ pub async fn mirror(
             record.objects.retain(|object, _| wanted.contains_key(object) || !theirs.contains_key(object));
         }
     }
-    for object in record.objects.keys() {
-        // It is outside the listing if `to:` has changed.
-        if !stored.contains_key(object) {
-            stored.extend(s3.etag(object).await?.map(|etag| (object.clone(), etag)));
-        }
-    }
+    // The listing misses what was written before `to:` changed.
+    let is_listed = |object: &&Object| {
+        destination(seed).is_some_and(|(bucket, prefix)| object.bucket == bucket && object.key.starts_with(prefix))
+    };
+    stored.append(&mut s3.etags(record.objects.keys().filter(|object| !is_listed(object))).await?);
 
     let is_current = |object: &Object, file: &SourceFile| {
         record.objects.get(object).is_some_and(|entry| {

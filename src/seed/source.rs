@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use url::Url;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::inspect::{self, SourceFile};
 use super::remote::Download;
@@ -48,7 +48,7 @@ impl Source<'_> {
         let gather = async {
             for origin in self.origins()? {
                 let own = match url_of(&origin) {
-                    None => self.find(&origin)?,
+                    None => self.find(&origin).await?,
                     Some(url) => {
                         let download = self.download(&url, step).await?;
                         let own = vec![(download.path(), format!("{}{}", origin.prefix, download.name))];
@@ -85,8 +85,10 @@ impl Source<'_> {
 
     /// Changes with the seed's settings and its local files. Asks no server.
     pub async fn fingerprint(&self) -> Result<String> {
-        let local = self.origins()?.into_iter().filter(|origin| url_of(origin).is_none());
-        let found = local.map(|origin| self.find(&origin)).collect::<Result<Vec<_>>>()?.concat();
+        let mut found = Vec::new();
+        for origin in self.origins()?.iter().filter(|origin| url_of(origin).is_none()) {
+            found.extend(self.find(origin).await?);
+        }
         Ok(self.fingerprint_of(&self.inspect(found, "local").await?, false))
     }
 
@@ -101,8 +103,9 @@ impl Source<'_> {
         ))
     }
 
-    fn find(&self, origin: &Origin) -> Result<Vec<(PathBuf, String)>> {
-        let found = find(&self.project.stack.folder, &origin.from);
+    async fn find(&self, origin: &Origin) -> Result<Vec<(PathBuf, String)>> {
+        let (folder, from) = (self.project.stack.folder.clone(), origin.from.clone());
+        let found = files::blocking(move || find(&folder, &from)).await;
         let found = found.with_context(|| Problem::input(format!("seed {} cannot read {}", self.name, origin.from)))?;
         Ok(found.into_iter().map(|(path, name)| (path, format!("{}{name}", origin.prefix))).collect())
     }
@@ -145,7 +148,8 @@ fn find(folder: &Path, source: &str) -> Result<Vec<(PathBuf, String)>> {
     } else if path.is_dir() {
         let walk = WalkDir::new(&path).follow_links(true).into_iter();
         let entries = walk.filter_entry(|entry| entry.depth() == 0 || is_visible(entry.file_name()));
-        (path, entries.map(|entry| Ok(entry?.into_path())).collect::<Result<_>>()?)
+        let entries = entries.collect::<Result<Vec<_>, _>>()?.into_iter();
+        (path, entries.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path).collect())
     } else {
         let is_literal = |part: &std::path::Component| !part.as_os_str().to_string_lossy().contains(['*', '?', '[']);
         let base = folder.join(Path::new(source).components().take_while(is_literal).collect::<PathBuf>());
@@ -153,9 +157,10 @@ fn find(folder: &Path, source: &str) -> Result<Vec<(PathBuf, String)>> {
         let base = fs_err::canonicalize(base)?;
         let pattern = format!("{}/{}", glob::Pattern::escape(&base.to_string_lossy()), pattern.display());
         let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-        (base, glob::glob_with(&pattern, options)?.collect::<Result<_, _>>()?)
+        let matches = glob::glob_with(&pattern, options)?.collect::<Result<Vec<_>, _>>()?;
+        (base, matches.into_iter().filter(|path| path.is_file()).collect())
     };
-    let named = paths.into_iter().filter(|path| path.is_file()).map(|path| {
+    let named = paths.into_iter().map(|path| {
         let name = path
             .strip_prefix(&base)?
             .to_str()
