@@ -51,9 +51,8 @@ impl Demo {
         result.columns.truncate(COLUMNS_SHOWN);
         result.rows.iter_mut().for_each(|row| row.truncate(COLUMNS_SHOWN));
         let place = if found.is_none() { format!(" in {FOLDER}/") } else { String::new() };
-        project
-            .reporter
-            .note(&format!("The stack stays up{place} for `lakehouse sql`, until `lakehouse down`. From Trino:"));
+        project.reporter.note(&format!("The stack stays up{place}. Next: lakehouse sql, or lakehouse down"));
+        project.reporter.note("From Trino:");
         let mut printer = Printer::new(Format::Table);
         printer.page(&result.columns, result.rows)?;
         printer.finish()

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+use terminal_size::{Width, terminal_size_of};
 
 use crate::error::Problem;
 use crate::events::{Event, Interface};
@@ -15,6 +16,13 @@ const SPINNER: &str = "{spinner:.cyan} {prefix:24} {wide_msg} {elapsed:.dim}";
 const KNOWN_SIZE: &str =
     "{spinner:.cyan} {prefix:24} {msg} {bytes}/{total_bytes} {binary_bytes_per_sec} {wide_bar:.cyan}";
 const UNKNOWN_SIZE: &str = "{spinner:.cyan} {prefix:24} {msg} {bytes} {binary_bytes_per_sec}";
+
+/// Breaks only at spaces, so that an address can still be copied whole.
+fn wrapped(label: &str, text: &str, width: usize) -> String {
+    let indent = " ".repeat(textwrap::core::display_width(label));
+    let options = textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(text, options.initial_indent(label).subsequent_indent(&indent))
+}
 
 struct Line {
     bar: ProgressBar,
@@ -74,7 +82,11 @@ impl Interface for Terminal {
             Event::Transferred { step, bytes } => lines.get(step).into_iter().for_each(|line| line.bar.inc(bytes)),
             Event::Done { step, outcome } => {
                 let time = self.close(lines, step).map(|time| format!(" ({:.1} s)", time.as_secs_f64()));
-                self.say(&format!("✓ {step:24} {outcome}{}", time.unwrap_or_default()));
+                let (label, outcome) = (format!("✓ {step:24} "), format!("{outcome}{}", time.unwrap_or_default()));
+                self.say(&match terminal_size_of(std::io::stderr()) {
+                    Some((Width(width), _)) => wrapped(&label, &outcome, width.into()),
+                    None => label + &outcome,
+                });
             }
             Event::Closed { step } => drop(self.close(lines, step)),
             Event::Note(text) => self.say(text),
@@ -103,5 +115,16 @@ impl Interface for Terminal {
             bail!("cancelled");
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_outcome_wraps_under_itself_and_keeps_addresses_whole() {
+        assert_eq!(
+            super::wrapped("✓ a ", "2 files in s3://lake-house/raw", 20),
+            "✓ a 2 files in\n    s3://lake-house/raw"
+        );
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use indicatif::HumanCount;
 use regex::Regex;
 
 const REPORT: &str = "LoggingMetricsReporter: Received metrics report: ";
@@ -43,8 +44,11 @@ impl Commits {
     /// Each table, and what was done to it.
     pub fn summaries(&self) -> impl Iterator<Item = (&str, String)> {
         self.0.iter().map(|(table, Change { added, removed })| {
-            let removed = if *removed > 0 { format!(", {removed} removed") } else { String::new() };
-            (table.as_str(), format!("{added} {} added{removed}", if *added == 1 { "row" } else { "rows" }))
+            let removed = if *removed > 0 { format!(", {} removed", HumanCount(*removed)) } else { String::new() };
+            (
+                table.as_str(),
+                format!("{} {} added{removed}", HumanCount(*added), if *added == 1 { "row" } else { "rows" }),
+            )
         })
     }
 }

@@ -24,7 +24,7 @@ fn the_demo_ends_with_taxi_rows_from_trino() {
     let project = shared_stack();
     let outcome = project.run(&["demo", "--target", &target()]).succeeds();
     let outcome = outcome.prints("Wrote 1,000 rows").says(&format!("passed: {SAMPLE_ROWS}")).prints("vendor_name");
-    let outcome = outcome.says("raw.taxis_spark    1000 rows added");
+    let outcome = outcome.says("raw.taxis_spark    1,000 rows added");
     assert_eq!(outcome.stdout.lines().rev().take_while(|line| line.contains(" 2009-01-")).count(), 5);
 }
 

@@ -197,7 +197,7 @@ fn the_year_job_copes_with_changing_columns() {
         "components: { trino: {}, spark: {} }\nseeds: { taxis: { from: ../year, to: 's3://lakehouse/raw/taxi_year' } }",
     );
     project.run(&["seed", "-f", file]).succeeds().says("warning: column passenger_count");
-    project.run(&["run", "jobs/taxi_year.yaml"]).succeeds().says("1002 rows added");
+    project.run(&["run", "jobs/taxi_year.yaml"]).succeeds().says("1,002 rows added");
     let rows =
         project.query("SELECT vendor, passengers, airport_fee, pickup_at FROM raw.taxi_year WHERE y = 2023 ORDER BY m");
     assert_eq!(rows, "1,2,1.25,2023-01-05 06:07:08.000000\n2,3,0.00,2023-02-05 06:07:08.000000");
