@@ -1,7 +1,6 @@
-"""The local target's start against the bare JVMs, `seed` against mc and rclone, and `sql` against the Trino CLI."""
+"""The local target's start against the bare JVMs, and `sql` against the Trino CLI."""
 
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -16,8 +15,6 @@ from timing import (
     lakehouse,
     project,
     report,
-    run,
-    stack_with,
     timed,
     trino_cli,
     wait_for_first_query,
@@ -63,60 +60,6 @@ def start_bare(url: str) -> None:
         child.wait()
 
 
-def seeds(variables: dict[str, str]) -> None:
-    key, secret, endpoint = [
-        variables[f"AWS_{name}"] for name in ["ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "ENDPOINT_URL"]
-    ]
-    os.environ |= {
-        "MC_HOST_s3": endpoint.replace("//", f"//{key}:{secret}@"),
-        "MC_CONFIG_DIR": "mc",
-        "RCLONE_CONFIG": "/dev/null",
-    }
-    os.environ |= {
-        "RCLONE_S3_PROVIDER": "Minio",
-        "RCLONE_S3_ENDPOINT": endpoint,
-        "RCLONE_S3_ACCESS_KEY_ID": key,
-        "RCLONE_S3_SECRET_ACCESS_KEY": secret,
-    }
-    os.environ.pop("AWS_CA_BUNDLE", None)
-    tuning = "--transfers=16 --no-check-dest --ignore-checksum --s3-no-check-bucket --s3-no-head --s3-disable-checksum --s3-chunk-size=16M"
-    for name, count, size in [("448 MiB", 1, 448 << 20), ("2,000 × 16 KiB", 2000, 16 << 10)]:
-        folder = Path(f"files{count}")
-        folder.mkdir()
-        for number in range(count):
-            (folder / f"{number}.bin").write_bytes(os.urandom(size))
-        file = stack_with("files", f"seeds: {{ {folder}: {{ from: ../{folder}, to: 's3://lakehouse/files' }} }}")
-
-        def empty() -> None:
-            subprocess.run(
-                ["mc", "rm", "--recursive", "--force", "s3/lakehouse/files/"], capture_output=True, check=False
-            )
-            # So that each run has to hash the files, as a first one does.
-            shutil.rmtree(Path(os.environ["LAKEHOUSE_CACHE"], "seeds"), ignore_errors=True)
-            os.sync()
-
-        def command(*words: str) -> Callable[[], str]:
-            return lambda: run(*words)
-
-        ours, mc = (
-            command(LAKEHOUSE, "seed", "-f", file),
-            command("mc", "mirror", "--quiet", "--max-workers=16", str(folder), "s3/lakehouse/files"),
-        )
-        rclone = command("rclone", "copy", *tuning.split(), str(folder), ":s3:lakehouse/files")
-        alternate({f"mc, {name}": mc, f"rclone, {name}": rclone, f"`seed`, {name}": ours}, empty)
-        empty()
-        ours()
-        assert len(run("mc", "ls", "s3/lakehouse/files/").splitlines()) == count
-        alternate({f"`seed`, {name}, nothing to do": ours, f"mc mirror, {name}": mc})
-        report(
-            [
-                (f"`seed`, {name}", f"mc, {name}"),
-                (f"`seed`, {name}", f"rclone, {name}"),
-                (f"`seed`, {name}, nothing to do", f"mc mirror, {name}"),
-            ]
-        )
-
-
 def queries(url: str) -> None:
     for name, sql, rows in [("`select 1`", "select 1", 1), ("a million rows to CSV", MILLION, 10**6)]:
 
@@ -153,8 +96,6 @@ def main() -> None:
         time.sleep(10)
         print(f"\nIdle memory on local: {idle_mib()} MiB")
         queries(variables["TRINO_URL"])
-        os.environ["LAKEHOUSE_CACHE"] = "cache"
-        seeds(variables)
 
 
 if __name__ == "__main__":

@@ -65,10 +65,12 @@ def timed(name: str) -> Iterator[None]:
     times[name].append(time.perf_counter() - began)
 
 
-def alternate(sides: dict[str, Callable[[], object]], before: Callable[[], object] = lambda: None) -> None:
+def alternate(
+    sides: dict[str, Callable[[], object]], before: Callable[[], object] = lambda: None, repeats: int = 3
+) -> None:
     """Each round starts with another side, so that none always follows the same one."""
     order = list(sides.items())
-    for number in range(3 * ROUNDS):
+    for number in range(repeats * ROUNDS):
         for name, side in order[number % len(order) :] + order[: number % len(order)]:
             before()
             with timed(name):

@@ -16,6 +16,7 @@ const SPINNER: &str = "{spinner:.cyan} {prefix:24} {wide_msg} {elapsed:.dim}";
 const KNOWN_SIZE: &str =
     "{spinner:.cyan} {prefix:24} {msg} {bytes}/{total_bytes} {binary_bytes_per_sec} {wide_bar:.cyan}";
 const UNKNOWN_SIZE: &str = "{spinner:.cyan} {prefix:24} {msg} {bytes} {binary_bytes_per_sec}";
+const WORTH_SHOWING: Duration = Duration::from_millis(100);
 
 /// Breaks only at spaces, so that an address can still be copied whole.
 fn wrapped(label: &str, text: &str, width: usize) -> String {
@@ -81,7 +82,10 @@ impl Interface for Terminal {
             }
             Event::Transferred { step, bytes } => lines.get(step).into_iter().for_each(|line| line.bar.inc(bytes)),
             Event::Done { step, outcome } => {
-                let time = self.close(lines, step).map(|time| format!(" ({:.1} s)", time.as_secs_f64()));
+                let time = self
+                    .close(lines, step)
+                    .filter(|time| *time >= WORTH_SHOWING)
+                    .map(|time| format!(" ({:.1}s)", time.as_secs_f64()));
                 let (label, outcome) = (format!("✓ {step:24} "), format!("{outcome}{}", time.unwrap_or_default()));
                 self.say(&match terminal_size_of(std::io::stderr()) {
                     Some((Width(width), _)) => wrapped(&label, &outcome, width.into()),
