@@ -14,6 +14,7 @@ FROM ${BASE} AS service
 RUN groupadd --gid 185 spark && useradd --uid 185 --gid 185 --home-dir /tmp --no-log-init --system spark
 COPY --from=install /opt/lakehouse/ /opt/lakehouse/
 COPY maven/ /opt/lakehouse/
+RUN cd /opt/lakehouse && if [ -e compile-java.sh ]; then sh compile-java.sh; fi
 ENV PATH=/opt/lakehouse/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8
 ARG STOP_SIGNAL
 STOPSIGNAL ${STOP_SIGNAL}

@@ -5,6 +5,7 @@ use include_dir::{Dir, include_dir};
 pub static VALUES: Dir = include_dir!("$CARGO_MANIFEST_DIR/values");
 pub static SERVICE_CHART: Dir = include_dir!("$CARGO_MANIFEST_DIR/charts/service");
 pub static IMAGE_RECIPE: Dir = include_dir!("$CARGO_MANIFEST_DIR/images");
+pub static RUNTIME_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/runtime");
 
 pub const DEFAULT_LOCK: &str = include_str!("../stacks/lakehouse.lock");
 pub const STACK_FILE: &str = "stacks/lakehouse.yaml";

@@ -149,3 +149,21 @@ pub fn open_to_all(folder: &Path) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_reader_keeps_the_old_contents_while_new_ones_are_written() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state");
+        write_atomically(&path, "old and long", PRIVATE).unwrap();
+        let (mut reader, mut seen) = (File::open(&path).unwrap(), String::new());
+        write_atomically(&path, "new", PRIVATE).unwrap();
+        reader.read_to_string(&mut seen).unwrap();
+        assert_eq!([seen, fs_err::read_to_string(path).unwrap()], ["old and long", "new"]);
+    }
+}

@@ -1,12 +1,15 @@
 //! A stack that has been started at least once, and the ways to reach it from this machine.
 
+use std::fs::File;
+
 use anyhow::{Result, bail};
+use futures::future::try_join_all;
 use tokio::sync::OnceCell;
 
 use crate::error::Problem;
 use crate::project::Project;
 use crate::s3::S3;
-use crate::stack::catalog::{Component, MINIO, TRINO};
+use crate::stack::catalog::{Component, MINIO, TRINO, catalog};
 use crate::state::{Credentials, State};
 use crate::target::{self, Health, Target};
 use crate::trino::Trino;
@@ -16,6 +19,18 @@ pub struct Instance<'a> {
     pub state: State,
     credentials: OnceCell<Credentials>,
     pub target: Box<dyn Target + 'a>,
+}
+
+/// While this lasts, no other command changes the stack, from this machine or another.
+pub struct Turn<'a> {
+    _lock: File,
+    target: &'a dyn Target,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.target.release();
+    }
 }
 
 impl<'a> Instance<'a> {
@@ -35,6 +50,7 @@ impl<'a> Instance<'a> {
     /// Wherever the last `up` put it.
     pub fn as_it_was(project: &'a Project) -> Result<Self> {
         let Some(state) = project.state()? else {
+            project.note_other_stacks()?;
             bail!(
                 Problem::failure(format!("stack `{}` has not been started", project.stack.name))
                     .hint("run `lakehouse up`")
@@ -56,6 +72,12 @@ impl<'a> Instance<'a> {
         self.project.reporter.note(&format!("Stack {} on {}", self.project.stack.name, self.place()));
     }
 
+    pub async fn take_turn(&self) -> Result<Turn<'_>> {
+        let turn = Turn { _lock: self.project.lock().await?, target: &*self.target };
+        self.target.claim().await?;
+        Ok(turn)
+    }
+
     pub async fn credentials(&self) -> Result<&Credentials> {
         self.credentials.get_or_try_init(|| self.target.credentials()).await
     }
@@ -73,11 +95,25 @@ impl<'a> Instance<'a> {
     /// Asks the target, because while the service is down its port may be another stack's.
     pub async fn require_running(&self, component: &str) -> Result<&'static Component> {
         let (service, _) = self.project.stack.require(component)?;
-        if matches!(self.target.observe(service).await?.health, Health::Stopped | Health::Failed(_)) {
-            let problem = format!("{component} is not running in stack `{}`", self.project.stack.name);
-            bail!(Problem::failure(problem).hint("run `lakehouse up`"));
-        }
-        Ok(service)
+        self.outage(&[(service, self.target.observe(service).await?.health)])
+            .map_or(Ok(service), |problem| bail!(problem))
+    }
+
+    /// That of each service which the component is or needs, dependants first.
+    pub async fn health(&self, component: &str) -> Result<Vec<(&'static Component, Health)>> {
+        let needed = catalog().with_needs([&component.to_owned()]);
+        let services = catalog().services().rev().filter(|service| needed.contains(service.name.as_str()));
+        try_join_all(services.map(async |service| Ok((service, self.target.observe(service).await?.health)))).await
+    }
+
+    /// Names those that are not running, if there are any.
+    pub fn outage(&self, health: &[(&Component, Health)]) -> Option<Problem> {
+        let dead = health.iter().filter(|(_, health)| matches!(health, Health::Stopped | Health::Failed(_)));
+        let names: Vec<_> = dead.map(|(service, _)| service.name.as_str()).collect();
+        let (first, others) = names.split_first()?;
+        let others = if others.is_empty() { String::new() } else { format!(", nor is {}", others.join(" or ")) };
+        let problem = format!("{first} is not running in stack `{}`{others}", self.project.stack.name);
+        Some(Problem::failure(problem).hint("run `lakehouse up`"))
     }
 
     pub async fn s3(&self) -> Result<S3> {

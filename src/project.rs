@@ -41,6 +41,29 @@ impl Project {
         Ok(State::read(&self.state_folder())?.filter(|state| state.owner == self.stack.folder))
     }
 
+    /// The names of the other stacks of this folder: of its other stack files, or from before `name:` was edited.
+    pub fn other_stacks(&self) -> Result<Vec<String>> {
+        let all = State::all(&self.folders)?.into_iter();
+        let others = all.filter(|(name, state)| state.owner == self.stack.folder && *name != self.stack.name);
+        Ok(others.map(|(name, _)| name).collect())
+    }
+
+    pub fn note_other_stacks(&self) -> Result<()> {
+        for name in self.other_stacks()? {
+            self.reporter.note(&format!(
+                "This folder also has the stack {name}, with tables of its own. \
+                 `LAKEHOUSE_NAME={name} lakehouse down` takes it down"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Enough of one of `other_stacks` to see whether it runs.
+    pub fn other_stack(&self, name: &str) -> Result<Self> {
+        let stack = Stack::of_name(name, self.stack.folder.clone())?;
+        Ok(Self::new(stack, self.folders.clone(), true, self.reporter.clone()))
+    }
+
     /// Held by any command that changes the stack. Those that only read it never wait.
     pub async fn lock(&self) -> Result<File> {
         let folder = self.state_folder();

@@ -3,17 +3,18 @@
 use std::cmp::Ordering;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bigdecimal::BigDecimal;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Number;
 
 use crate::instance::Instance;
-use crate::seed;
+use crate::stack::catalog::TRINO;
 use crate::stack::model::{Check, Expected, Scalar};
-use crate::trino::script::without_terminator;
-use crate::trino::{Column, Row, Rows, Trino};
+use crate::trino::script::{as_top_level_query, without_terminator};
+use crate::trino::{Column, QueryError, Row, Rows, Trino};
+use crate::{seed, watchdog};
 
 const PARALLEL_CHECKS: usize = 4;
 const ROWS_SHOWN: usize = 5;
@@ -44,7 +45,8 @@ pub async fn run(instance: &Instance<'_>, is_chosen: impl Fn(&String, &Check) ->
             seconds: began.elapsed().as_secs_f64(),
         }
     });
-    let mut verdicts: Vec<_> = verdicts.buffer_unordered(PARALLEL_CHECKS).collect().await;
+    let all = async { Ok(verdicts.buffer_unordered(PARALLEL_CHECKS).collect::<Vec<_>>().await) };
+    let mut verdicts = watchdog::watch(instance, TRINO, all).await?;
     verdicts.sort_by(|one, other| one.name.cmp(&other.name));
     Ok(verdicts)
 }
@@ -68,8 +70,7 @@ async fn evaluate(check: &Check, trino: &Trino, instance: &Instance<'_>) -> Resu
         )),
         None => None,
     };
-    let result = trino.first_rows(&check.sql, ROWS_SHOWN).await?;
-    ensure!(!result.columns.is_empty(), "a check must be a query");
+    let result = query(trino, &check.sql, ROWS_SHOWN).await?;
     if let Some(should_be_empty) = check.empty {
         return match (result.rows.is_empty(), should_be_empty) {
             (true, true) => Ok("no rows".to_owned()),
@@ -96,6 +97,24 @@ async fn evaluate(check: &Check, trino: &Trino, instance: &Instance<'_>) -> Resu
         ensure!(compare(&actual, max)?.is_le(), "expected at most {max}, but got {actual}");
     }
     Ok(actual)
+}
+
+/// Trino's grammar lets only a query stand here. A read-only transaction would not do, as `ALTER TABLE … EXECUTE`
+/// expires snapshots and rolls tables back within one.
+fn as_subquery(sql: &str) -> String {
+    format!("SELECT * FROM (\n{}\n)", without_terminator(sql))
+}
+
+/// Changes nothing, whatever `sql` is.
+async fn query(trino: &Trino, sql: &str, limit: usize) -> Result<Rows> {
+    if let Some(statement) = as_top_level_query(sql) {
+        return trino.first_rows(statement, limit).await;
+    }
+    trino.first_rows(&as_subquery(sql), limit).await.map_err(|error| match error.downcast::<QueryError>() {
+        Ok(error) if error.is_syntax_error() => anyhow!(error.less_lines(1)).context("a check must be one valid query"),
+        Ok(error) => error.less_lines(1).into(),
+        Err(other) => other,
+    })
 }
 
 /// Nothing for NULL.
@@ -126,7 +145,7 @@ fn require_no_difference(columns: &[Column], missing: Vec<Texts>, unexpected: Ve
 /// Trino compares them, so that the results can be of any size.
 async fn same_as_query(actual: &str, expected: &str, trino: &Trino) -> Result<String> {
     let only_in = async |one, other| {
-        let [one, other] = [one, other].map(|sql| format!("SELECT * FROM ({}\n)", without_terminator(sql)));
+        let [one, other] = [one, other].map(as_subquery);
         trino.first_rows(&format!("{one} EXCEPT ALL {other} LIMIT {ROWS_SHOWN}"), usize::MAX).await
     };
     let (unexpected, missing) = tokio::try_join!(only_in(actual, expected), only_in(expected, actual))?;
@@ -135,7 +154,7 @@ async fn same_as_query(actual: &str, expected: &str, trino: &Trino) -> Result<St
 
 async fn same_as_rows(sql: &str, expected: &[Vec<Option<Scalar>>], trino: &Trino) -> Result<String> {
     let limit = expected.len() + ROWS_SHOWN;
-    let Rows { columns, rows } = trino.first_rows(sql, limit).await?;
+    let Rows { columns, rows } = query(trino, sql, limit).await?;
     if let Some(row) = expected.iter().find(|row| row.len() != columns.len()) {
         bail!("expected {} columns, but got {}", row.len(), columns.len());
     }

@@ -11,6 +11,7 @@ components:
     settings: [buckets, config, env, memory, ports, storage]
     memory: 256Mi
     storage: 50Gi
+    holds: objects/lakehouse
     packages:
       conda: [minio-server ==2025.01.20.14.49.07]
 
@@ -21,6 +22,7 @@ components:
     settings: [config, env, memory, ports, storage]
     memory: 128Mi
     storage: 5Gi
+    holds: cluster
     refuses_root: true
     # SIGTERM would wait for every client to leave.
     stop_signal: SIGINT
@@ -64,6 +66,8 @@ components:
         # The bundled driver predates this Postgres, so this one goes first on the class path.
         - into: share/metastore/jdbc
           jars: [org.postgresql:postgresql:42.7.15]
+      own:
+        - { from: metastore, into: share/metastore/guard, class_path: [share/metastore/lib, share/metastore/hadoop] }
 
   trino:
     namespace: trino
@@ -94,6 +98,9 @@ components:
       maven:
         - into: &spark-jars lib/python3.11/site-packages/pyspark/jars
           jars: [org.apache.iceberg:iceberg-aws-bundle:1.12.0]
+      own:
+        - { from: spark, into: share/guard, class_path: [*spark-jars] }
+        - { from: pyspark, into: lib/python3.11/site-packages }
     # Each hadoop-aws is of the version of the Hadoop client inside that Spark.
     versions:
       "3.5":

@@ -8,10 +8,9 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::manifest::{API_GROUP, API_VERSION, APPLICATION, Language, Manifest, Metadata, SCHEDULED, Spec};
-use super::rules;
+use super::{names, rules};
 use crate::error::Problem;
 use crate::stack::model::Object;
-use crate::stack::to_dns_name;
 use crate::yaml::{self, Document};
 
 /// What a job may bring with it.
@@ -56,19 +55,23 @@ struct ScheduledSpec {
     schedule: Object,
 }
 
+/// Nothing unless the file is a program.
+pub fn language_of(path: &Path) -> Option<Language> {
+    match path.extension()?.to_str()? {
+        "py" => Some(Language::Python),
+        "jar" => Some(Language::Java),
+        "R" | "r" => Some(Language::R),
+        _ => None,
+    }
+}
+
 impl JobFile {
     pub fn load(path: &Path) -> Result<Self> {
-        let language = match path.extension().and_then(|extension| extension.to_str()) {
-            Some("py") => Language::Python,
-            Some("jar") => Language::Java,
-            Some("R" | "r") => Language::R,
-            _ => return Self::of_manifests(path),
-        };
+        let Some(language) = language_of(path) else { return Self::of_manifests(path) };
         if !path.is_file() {
             bail!(Problem::input(format!("there is no file {}", path.display())));
         }
-        let name = to_dns_name(&path.file_stem().unwrap_or_default().to_string_lossy());
-        let name = if name.starts_with(char::is_alphabetic) { name } else { to_dns_name(&format!("job-{name}")) };
+        let name = names::of_program(path);
         let main_application_file = std::path::absolute(path)?.display().to_string();
         let manifest = Manifest {
             metadata: Metadata { name, ..Metadata::default() },

@@ -2,5 +2,6 @@
 
 pub mod file;
 pub mod manifest;
+pub mod names;
 pub mod rules;
 pub mod submission;

@@ -3,13 +3,13 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::rows::{Format, Printer};
-use super::{Options, init, run};
+use super::{Options, init, run, up};
 use crate::application::file::JobFile;
 use crate::application::submission::Overrides;
 use crate::job::Following;
 use crate::stack::Stack;
 use crate::stack::model::TargetName;
-use crate::{converge, job, seed};
+use crate::{job, seed, snapshot};
 
 const FOLDER: &str = "lakehouse-demo";
 const QUERY: &str = "SELECT * FROM lakehouse.raw.taxis_spark LIMIT 5";
@@ -35,15 +35,15 @@ impl Demo {
             init::write_project(Path::new(FOLDER), &options.reporter())?;
         }
         let project = options.open(found.as_ref().unwrap_or(&own_file), Stack::load)?;
-        let folder = &project.stack.folder;
-        let root = folder.parent().filter(|_| folder.ends_with("stacks")).unwrap_or(folder);
-        let file = JobFile::load(&root.join("jobs/main_iceberg.yaml"))?;
+        let file = JobFile::load(&project.stack.root().join("jobs/main_iceberg.yaml"))?;
 
-        crate::snapshot::finish_interrupted(&project, true).await?;
-        let (instance, _) = converge::up(&project, self.target, false).await?;
-        seed::run(&instance, &[], true).await?;
-        for job in job::prepare(&instance, &file, &Overrides::default()).await? {
-            job::run(&instance, &job, Following::default()).await?;
+        let (instance, _) = up::up(&project, self.target, false).await?;
+        let turn = snapshot::take_turn(&instance).await?;
+        seed::run(&instance, &[], true, &turn).await?;
+        let jobs = job::prepare(&instance, &file, &Overrides::default()).await?;
+        drop(turn);
+        for job in jobs {
+            job::run(&instance, &job, Following::default(), snapshot::take_turn(&instance).await?).await?;
             run::run_checks(&instance, job.name()).await?;
         }
 

@@ -1,6 +1,7 @@
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::converge;
+use crate::error::Problem;
 use crate::project::Project;
 
 /// Stop and remove everything that runs, keeping the data
@@ -15,6 +16,7 @@ pub struct Down {
 impl Down {
     pub async fn run(self, project: &Project) -> Result<()> {
         let existed = if self.purge { converge::purge(project).await? } else { converge::down(project).await? };
+        name_other_stacks(project, existed).await?;
         project.reporter.note(match (existed, self.purge) {
             (false, _) => "The stack has not been started, so there is nothing to remove",
             (true, false) => "The stack is down. Its data is kept for the next `lakehouse up`",
@@ -22,4 +24,16 @@ impl Down {
         });
         Ok(())
     }
+}
+
+/// Fails if the stack that was named does not exist and another runs, since that is the one that was meant.
+pub async fn name_other_stacks(project: &Project, exists: bool) -> Result<()> {
+    project.note_other_stacks()?;
+    for other in project.other_stacks()?.iter().filter(|_| !exists) {
+        if converge::is_running(&project.other_stack(other)?).await {
+            let problem = format!("stack `{}` has not been started, and `{other}` is running", project.stack.name);
+            bail!(Problem::failure(problem).hint(format!("run the command again with LAKEHOUSE_NAME={other}")));
+        }
+    }
+    Ok(())
 }

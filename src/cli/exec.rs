@@ -2,13 +2,14 @@ use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exited;
 use crate::error::Problem;
 use crate::instance::Instance;
+use crate::interrupt::Termination;
 use crate::project::Project;
 use crate::{clients, http};
 
@@ -33,13 +34,13 @@ impl Exec {
             .map_or("127.0.0.1".to_owned(), |hosts| if hosts == "*" { hosts } else { hosts + ",127.0.0.1" });
         command.env("NO_PROXY", &exempt).env("no_proxy", exempt);
         // The terminal sends Ctrl-C to the program too, which decides what it means.
-        let (_ignored, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (_ignored, mut termination) = (signal(SignalKind::interrupt())?, Termination::listen()?);
         let mut child =
             command.spawn().with_context(|| Problem::input(format!("cannot run {}", self.command[0].display())))?;
         let status = loop {
             tokio::select! {
                 status = child.wait() => break status?,
-                _ = terminate.recv() => child.id().into_iter().try_for_each(|pid| kill(Pid::from_raw(pid.cast_signed()), Signal::SIGTERM))?,
+                signal = termination.next() => child.id().into_iter().try_for_each(|pid| kill(Pid::from_raw(pid.cast_signed()), signal))?,
             }
         };
         match status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()) {

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use super::run::{FollowingOptions, run_checks};
+use super::run::{FollowingOptions, note_next, run_checks};
 use crate::instance::Instance;
 use crate::job;
 use crate::project::Project;
@@ -58,7 +58,7 @@ impl Jobs {
                 let job = job::find(&instance, &job).await?;
                 job::wait(&instance, &job, (&following).into()).await?;
                 run_checks(&instance, &job.name).await?;
-                project.reporter.note("Next: `lakehouse sql` queries the tables");
+                note_next(project, [job.name.as_str()].into_iter());
                 Ok(())
             }
             Action::Cancel { job } => {

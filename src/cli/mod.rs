@@ -29,7 +29,7 @@ mod verify;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
@@ -37,6 +37,7 @@ use clap::{Args, Parser, Subcommand};
 use self::terminal::Terminal;
 use crate::error::{Interrupted, Problem};
 use crate::events::Reporter;
+use crate::fence::FENCE;
 use crate::interrupt;
 use crate::project::Project;
 use crate::stack::Stack;
@@ -64,6 +65,9 @@ struct Options {
     /// Fail rather than add to lakehouse.lock
     #[arg(long, global = true)]
     locked: bool,
+    /// One for the process, so that no line is written across another's progress.
+    #[arg(skip)]
+    reporter: OnceLock<Reporter>,
 }
 
 #[derive(Subcommand)]
@@ -95,7 +99,7 @@ enum Command {
 
 impl Options {
     fn reporter(&self) -> Reporter {
-        Reporter(Arc::new(Terminal::new(self.yes)))
+        self.reporter.get_or_init(|| Reporter(Arc::new(Terminal::new(self.yes)))).clone()
     }
 
     fn find_stack_file(&self) -> Result<Option<PathBuf>> {
@@ -128,10 +132,10 @@ fn stack_file_option() -> clap::Arg {
 }
 
 async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
-    // For commands that use the data, which must never see half of a restore.
-    let whole = async |may_wait| {
+    // For commands that use the data without taking a turn, and must never see half of a restore.
+    let whole = async || {
         let project = options.project()?;
-        crate::snapshot::finish_interrupted(&project, may_wait).await.map(|()| project)
+        crate::snapshot::finish_without_waiting(&project).await.map(|()| project)
     };
     let named_only = || options.open(&options.require_stack_file()?, Stack::load_name_only);
     match command {
@@ -142,17 +146,17 @@ async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
         Command::Pull(pull) => pull.run(&options.project()?).await,
         Command::Lock(lock) => lock.run(&options.project()?).await,
         Command::Plan(plan) => plan.run(&options.project()?).await,
-        Command::Up(up) => up.run(&whole(true).await?).await,
+        Command::Up(up) => up.run(&options.project()?).await,
         Command::Render(render) => render.run(&options.project()?).await,
         Command::Status(status) => status.run(&options.project()?).await,
         Command::Logs(logs) => logs.run(&options.project()?).await,
         Command::Env(env) => env.run(&options.project()?).await,
-        Command::Exec(exec) => exec.run(&whole(false).await?).await,
-        Command::Seed(seed) => seed.run(&whole(true).await?).await,
-        Command::Run(run) => run.run(&whole(true).await?).await,
+        Command::Exec(exec) => exec.run(&whole().await?).await,
+        Command::Seed(seed) => seed.run(&options.project()?).await,
+        Command::Run(run) => run.run(&options.project()?).await,
         Command::Jobs(jobs) => jobs.run(&options.project()?).await,
-        Command::Sql(sql) => sql.run(&whole(false).await?).await,
-        Command::Verify(verify) => verify.run(&whole(false).await?).await,
+        Command::Sql(sql) => sql.run(&whole().await?).await,
+        Command::Verify(verify) => verify.run(&whole().await?).await,
         Command::Snapshot(snapshot) => snapshot.run(&options.project()?).await,
         Command::Stop(stop) => stop.run(&named_only()?).await,
         Command::Down(down) => down.run(&named_only()?).await,
@@ -167,9 +171,12 @@ pub fn main() -> ExitCode {
     let handles_signals =
         matches!(&cli.command, Command::Exec(_)) || matches!(&cli.command, Command::Sql(sql) if sql.is_prompt());
     let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let command = Box::pin(dispatch(cli));
-        let result =
-            if handles_signals { runtime.block_on(command) } else { runtime.block_on(interrupt::run_command(command)) };
+        let reporter = cli.options.reporter();
+        let command = FENCE.guard(Box::pin(dispatch(cli)));
+        let result = match handles_signals {
+            true => runtime.block_on(command),
+            false => runtime.block_on(interrupt::run_command(command, reporter)),
+        };
         // After a failure, an unpacking or a hash may still be under way.
         runtime.shutdown_background();
         result

@@ -1,18 +1,21 @@
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use crate::application::file::JobFile;
 use crate::application::manifest::local_path;
+use crate::application::names::is_name_of;
 use crate::application::rules;
-use crate::application::submission::Overrides;
+use crate::application::submission::{Overrides, Submission};
 use crate::error::Problem;
 use crate::instance::Instance;
 use crate::job::Following;
 use crate::project::Project;
 use crate::stack::catalog::TRINO;
+use crate::stack::model::Check;
 use crate::stack::variable_fault;
-use crate::{job, verify};
+use crate::{job, snapshot, verify};
 
 /// Run a Spark job, follow its log, then run the checks that name it
 #[derive(clap::Args)]
@@ -100,10 +103,17 @@ impl Run {
         let instance = Instance::open(project)?;
         instance.announce();
         let (following, detach) = (Following::from(&self.following), self.detach);
+        // A restore refuses to start while a job is listed, and the turn keeps one from starting until then.
+        let mut first_turn = Some(snapshot::take_turn(&instance).await?);
         let jobs = job::prepare(&instance, &file, &self.overrides()).await?;
         for (number, job) in (1..).zip(&jobs) {
+            let turn = match first_turn.take() {
+                Some(turn) => turn,
+                None => snapshot::take_turn(&instance).await?,
+            };
             if job.schedule.is_some() || (detach && number == jobs.len()) {
-                job::detach(&instance, job).await?;
+                job::detach(&instance, job, turn).await?;
+                note_waiting_checks(project, job);
                 super::print(format!("{}\n", job.id))?;
                 let next = if job.schedule.is_some() {
                     "list` shows its runs".to_owned()
@@ -114,10 +124,10 @@ impl Run {
                     .reporter
                     .note(&format!("`lakehouse jobs {next}, and `lakehouse jobs cancel {}` stops it", job.id));
             } else {
-                job::run(&instance, job, following).await?;
+                job::run(&instance, job, following, turn).await?;
                 run_checks(&instance, job.name()).await?;
-                if number == jobs.len() && project.stack.has(TRINO) {
-                    project.reporter.note("Next: `lakehouse sql` queries the tables");
+                if number == jobs.len() {
+                    note_next(project, jobs.iter().map(Submission::name));
                 }
             }
         }
@@ -160,10 +170,33 @@ impl Run {
     }
 }
 
+fn follows(check: &Check, job: &str) -> bool {
+    check.after.as_ref().is_some_and(|after| is_name_of(after, job))
+}
+
 pub async fn run_checks(instance: &Instance<'_>, job: &str) -> Result<()> {
-    let verdicts = verify::run(instance, |_, check| check.after.as_deref() == Some(job)).await?;
+    let verdicts = verify::run(instance, |_, check| follows(check, job)).await?;
     for verdict in verdicts.iter().filter(|verdict| verdict.passed) {
         instance.project.reporter.step(format!("check {}", verdict.name)).done(&format!("passed: {}", verdict.detail));
     }
-    super::verify::require_all_passed(&verdicts)
+    super::verify::require_all_passed(instance, &verdicts).await
+}
+
+fn note_waiting_checks(project: &Project, job: &Submission) {
+    if project.stack.checks.values().any(|check| follows(check, job.name())) {
+        project.reporter.note("Its checks run only in `lakehouse jobs wait` or `lakehouse verify`");
+    }
+}
+
+/// Names the checks that were left out, so that a misspelt `after:` cannot pass unseen.
+pub fn note_next<'a>(project: &Project, jobs: impl Iterator<Item = &'a str> + Clone) {
+    let left_out = project.stack.checks.values().filter(|check| !jobs.clone().any(|job| follows(check, job)));
+    let others: BTreeSet<_> = left_out.filter_map(|check| check.after.as_deref()).collect();
+    if !others.is_empty() {
+        let (others, ran) = (Vec::from_iter(others).join(", "), Vec::from_iter(jobs).join(", "));
+        project.reporter.note(&format!("Not run: the checks after {others}, as this was {ran}"));
+    }
+    if project.stack.has(TRINO) {
+        project.reporter.note("Next: `lakehouse sql` queries the tables");
+    }
 }

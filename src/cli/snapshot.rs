@@ -47,7 +47,6 @@ impl Snapshot {
         let open = || Instance::open(project).inspect(Instance::announce);
         match self.action {
             Action::Save { name } => {
-                snapshot::finish_interrupted(project, true).await?;
                 snapshot::save(&open()?, &name).await?;
                 project.reporter.note(&format!("`lakehouse snapshot restore {name}` brings it back"));
             }

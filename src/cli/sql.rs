@@ -10,8 +10,10 @@ use super::rows::{Format, Printer};
 use crate::error::{Interrupted, Problem};
 use crate::instance::Instance;
 use crate::project::Project;
+use crate::stack::catalog::TRINO;
 use crate::trino::script::{Statement, statements};
 use crate::trino::{Location, QueryError, Trino, Update};
+use crate::watchdog;
 
 /// Run SQL in Trino: the statements given, or else at a prompt
 #[derive(clap::Args)]
@@ -38,7 +40,7 @@ impl Sql {
     pub async fn run(self, project: &Project) -> Result<()> {
         if self.is_prompt() {
             let instance = Instance::open(project)?;
-            return self.prompt(project, &instance.trino().await?).await;
+            return self.prompt(&instance, &instance.trino().await?).await;
         }
         let script = match (&self.query, &self.file) {
             (Some(query), _) => Ok(query.clone()),
@@ -53,17 +55,24 @@ impl Sql {
             );
         }
         let instance = Instance::open(project)?;
-        self.execute(project, &instance.trino().await?, script, async || std::future::pending().await).await
+        self.execute(&instance, &instance.trino().await?, script, async || std::future::pending().await).await
     }
 
     /// Stops at the first that fails.
-    async fn execute(&self, project: &Project, trino: &Trino, script: &str, mut stop: impl AsyncFnMut()) -> Result<()> {
-        let all = statements(script);
+    async fn execute(
+        &self,
+        instance: &Instance<'_>,
+        trino: &Trino,
+        script: &str,
+        mut stop: impl AsyncFnMut(),
+    ) -> Result<()> {
+        let (project, all) = (instance.project, statements(script));
         for (number, statement) in (1..).zip(&all) {
             let mut printer = Printer::new(self.format);
-            let result = trino
-                .stream(statement.text, stop(), |columns, rows| printer.page(columns, rows).map(ControlFlow::Continue))
-                .await;
+            let rows = trino
+                .stream(statement.text, stop(), |columns, rows| printer.page(columns, rows).map(ControlFlow::Continue));
+            let result = watchdog::watch(instance, TRINO, rows).await;
+            trino.cancel_abandoned().await;
             let result =
                 result.and_then(|update| {
                     let Some(Update { kind, rows }) = update else { return printer.finish() };
@@ -93,9 +102,9 @@ impl Sql {
         statement: &Statement,
         is_among_others: bool,
     ) -> anyhow::Error {
-        let Some(refusal) =
-            error.downcast_ref::<QueryError>().filter(|refusal| refusal.error_location.is_some() || is_among_others)
-        else {
+        // A dead service is the cause, wherever the statement stands.
+        let refusal = error.downcast_ref::<QueryError>().filter(|_| !error.is::<Problem>());
+        let Some(refusal) = refusal.filter(|refusal| refusal.error_location.is_some() || is_among_others) else {
             return error;
         };
         let Location { line_number, column_number } =
@@ -120,7 +129,8 @@ impl Sql {
         anyhow!("{place}{line}:{column}: {message}\n  {shown}\n  {:>width$}", "^", width = column - skipped)
     }
 
-    async fn prompt(&self, project: &Project, trino: &Trino) -> Result<()> {
+    async fn prompt(&self, instance: &Instance<'_>, trino: &Trino) -> Result<()> {
+        let project = instance.project;
         let (mut editor, history) = (rustyline::DefaultEditor::new()?, project.state_folder().join("sql-history"));
         // The prompt works without one.
         let _ = editor.load_history(&history);
@@ -145,7 +155,7 @@ impl Sql {
             editor.add_history_entry(script.trim())?;
             let _ = editor.append_history(&history);
             let mut interrupt = signal(SignalKind::interrupt())?;
-            match self.execute(project, trino, &script, async || interrupt.recv().await.unwrap_or_default()).await {
+            match self.execute(instance, trino, &script, async || interrupt.recv().await.unwrap_or_default()).await {
                 Err(error) if error.is::<Interrupted>() => project.reporter.note("Cancelled"),
                 Err(error) => project.reporter.note(&super::explain(&error)),
                 Ok(()) => {}

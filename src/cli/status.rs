@@ -67,6 +67,9 @@ impl Status {
     pub async fn run(self, project: &Project) -> Result<()> {
         let (stack, instance) = (&project.stack, project.state()?.map(|_| Instance::as_it_was(project)).transpose()?);
         let instance = instance.as_ref();
+        if instance.is_none() {
+            project.note_other_stacks()?;
+        }
         let (services, releases, jobs) = tokio::try_join!(
             try_join_all(stack.services().map(|component| inspect(instance, component))),
             try_join_all(stack.releases.iter().map(|release| inspect_release(instance, release))),

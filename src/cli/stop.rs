@@ -10,7 +10,9 @@ pub struct Stop {}
 
 impl Stop {
     pub async fn run(self, project: &Project) -> Result<()> {
-        project.reporter.note(match converge::stop(project).await? {
+        let exists = converge::stop(project).await?;
+        super::down::name_other_stacks(project, exists).await?;
+        project.reporter.note(match exists {
             true => "The stack is stopped. `lakehouse up` resumes it",
             false => "The stack has not been started, so there is nothing to stop",
         });

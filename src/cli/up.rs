@@ -1,8 +1,10 @@
 use anyhow::Result;
 
 use crate::converge::{self, Timing};
+use crate::instance::Instance;
 use crate::plan::Resource;
 use crate::project::Project;
+use crate::snapshot;
 use crate::stack::model::TargetName;
 
 /// Start the stack, changing only what differs from the stack file
@@ -22,7 +24,7 @@ pub struct Up {
 
 impl Up {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let (_, timings) = converge::up(project, self.target, self.adopt).await?;
+        let (_, timings) = up(project, self.target, self.adopt).await?;
         if self.timings {
             super::print(table(&timings))?;
         }
@@ -30,6 +32,19 @@ impl Up {
         project.reporter.note(&format!("The stack is up. `lakehouse status` shows its addresses{next}"));
         Ok(())
     }
+}
+
+pub async fn up(
+    project: &Project,
+    target: Option<TargetName>,
+    adopt: bool,
+) -> Result<(Instance<'_>, Vec<Timing<Resource<'_>>>)> {
+    // The target and the ports come first, since the old ones may be what keeps a restore from finishing.
+    let (instance, _lock) = converge::begin_up(project, target, adopt).await?;
+    snapshot::finish_interrupted(&instance).await?;
+    let timings = converge::all(&instance).await?;
+    instance.target.release();
+    Ok((instance, timings))
 }
 
 fn table(timings: &[Timing<Resource>]) -> String {

@@ -3,8 +3,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::application::file::JobFile;
+use crate::application::names;
 use crate::application::submission::Overrides;
-use crate::error::Problem;
+use crate::error::{Problem, suggest};
 use crate::project::Project;
 use crate::stack::model::TargetName;
 use crate::state::State;
@@ -29,9 +30,28 @@ impl Validate {
         target.check_releases()?;
         project.reporter.step(format!("stack {}", project.stack.name)).done("valid");
         Problem::gather(self.jobs.iter().map(|path| validate(path, project, &*target)).collect())?;
+        question_checks(project, &self.jobs)?;
         project.reporter.note(if self.jobs.is_empty() { "Next: lakehouse up" } else { "Next: lakehouse run JOB" });
         Ok(())
     }
+}
+
+/// Only a warning, since the job may be kept somewhere else.
+fn question_checks(project: &Project, given: &[PathBuf]) -> Result<()> {
+    let checks = project.stack.checks.iter();
+    let mut checks = checks.filter_map(|(name, check)| Some((name, check.after.as_ref()?))).peekable();
+    if checks.peek().is_none() {
+        return Ok(());
+    }
+    let mut known = names::in_folder(project.stack.root());
+    for path in given {
+        known.extend(JobFile::load(path)?.jobs.into_iter().map(|job| job.metadata.name));
+    }
+    for (name, after) in checks.filter(|(_, after)| !known.iter().any(|job| names::is_name_of(after, job))) {
+        let fix = suggest(after, &known);
+        project.reporter.note(&format!("warning: check {name} runs after `{after}`, and no such job was found; {fix}"));
+    }
+    Ok(())
 }
 
 fn validate(path: &Path, project: &Project, target: &dyn Target) -> Result<()> {

@@ -1,13 +1,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::error::{Problem, suggest};
 use crate::instance::Instance;
 use crate::project::Project;
+use crate::stack::catalog::TRINO;
 use crate::verify::{self, Verdict};
+use crate::watchdog;
 
 /// Run the stack file's checks through Trino
 #[derive(clap::Args)]
@@ -32,9 +34,8 @@ impl Verify {
         }
         // An earlier run's report must not outlive a failure to run at all.
         self.junit.iter().filter(|path| path.is_file()).try_for_each(fs_err::remove_file)?;
-        let verdicts =
-            verify::run(&Instance::open(project)?, |name, _| self.names.is_empty() || self.names.contains(name))
-                .await?;
+        let instance = Instance::open(project)?;
+        let verdicts = verify::run(&instance, |name, _| self.names.is_empty() || self.names.contains(name)).await?;
         if let Some(path) = &self.junit {
             fs_err::write(path, junit(&project.stack.name, &verdicts)?)?;
         }
@@ -47,8 +48,10 @@ impl Verify {
             super::print(verdicts.iter().map(line).collect::<String>())
         };
         // A closed pipe must not turn a failed check into a success.
-        require_all_passed(&verdicts).and(printed)?;
-        project.reporter.note("Next: `lakehouse snapshot save NAME` keeps this state");
+        require_all_passed(&instance, &verdicts).await.and(printed)?;
+        if !verdicts.is_empty() {
+            project.reporter.note("Next: `lakehouse snapshot save NAME` keeps this state");
+        }
         Ok(())
     }
 }
@@ -76,11 +79,11 @@ fn line(verdict: &Verdict) -> String {
     }
 }
 
-pub fn require_all_passed(verdicts: &[Verdict]) -> Result<()> {
+pub async fn require_all_passed(instance: &Instance<'_>, verdicts: &[Verdict]) -> Result<()> {
     let failed = verdicts.iter().filter(|verdict| !verdict.passed);
     let causes: Vec<_> = failed.map(|verdict| format!("check {} failed: {}", verdict.name, verdict.detail)).collect();
     if !causes.is_empty() {
-        bail!("{}", causes.join("\n"));
+        bail!(watchdog::explain(instance, TRINO, anyhow!("{}", causes.join("\n"))).await);
     }
     Ok(())
 }

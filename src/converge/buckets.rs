@@ -1,12 +1,14 @@
 //! Buckets are created, and never deleted.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
+use crate::error::Problem;
 use crate::events::Step;
 use crate::instance::Instance;
 use crate::job;
 use crate::plan::{Action, Change};
 use crate::s3::S3;
+use crate::stack::WAREHOUSE_BUCKET;
 use crate::stack::catalog::{MINIO, catalog};
 use crate::target::Health;
 
@@ -35,10 +37,19 @@ pub async fn changes(instance: &Instance<'_>) -> Result<Vec<Change>> {
 pub async fn create(instance: &Instance<'_>, step: &Step) -> Result<()> {
     let s3 = instance.s3().await?;
     let missing = missing(instance, &s3).await?;
+    let minio = catalog().get(MINIO);
+    if missing.contains(&WAREHOUSE_BUCKET)
+        && let Some(hint) = instance.target.data_mark(minio).await?
+    {
+        bail!(
+            Problem::failure(format!("the bucket {WAREHOUSE_BUCKET} held the stack's tables, and is gone")).hint(hint)
+        );
+    }
     for bucket in &missing {
         s3.create_bucket(bucket).await?;
     }
     job::open_job_files(&s3).await?;
+    instance.target.mark_data(minio).await?;
     step.done(if missing.is_empty() { "unchanged" } else { "created" });
     Ok(())
 }

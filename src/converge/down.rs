@@ -3,12 +3,14 @@
 use std::fs::File;
 
 use anyhow::Result;
+use futures::future::join_all;
 
 use super::proof;
 use crate::instance::Instance;
 use crate::project::Project;
+use crate::stack::catalog::catalog;
 use crate::state::State;
-use crate::target;
+use crate::target::{self, Health};
 
 /// Nothing if the stack does not exist.
 async fn begin(project: &Project) -> Result<Option<(Instance<'_>, File)>> {
@@ -16,6 +18,13 @@ async fn begin(project: &Project) -> Result<Option<(Instance<'_>, File)>> {
     let lock = project.lock().await?;
     let instance = project.state()?.map(|state| Instance::new(project, state));
     Ok(instance.inspect(Instance::announce).map(|instance| (instance, lock)))
+}
+
+/// Whether any of its services is there. A stack that cannot be reached is taken to be down.
+pub async fn is_running(project: &Project) -> bool {
+    let Ok(instance) = Instance::as_it_was(project) else { return false };
+    let seen = join_all(catalog().services().map(|service| instance.target.observe(service))).await;
+    seen.into_iter().flatten().any(|seen| seen.health != Health::Stopped)
 }
 
 /// Keeps whatever makes the next `up` quicker. Returns whether the stack exists.

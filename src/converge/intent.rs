@@ -34,7 +34,10 @@ pub fn intended(project: &Project, stored: Option<State>, target: TargetName) ->
 pub async fn record(project: &Project, stored: Option<State>, target: TargetName) -> Result<Instance<'_>> {
     let folder = project.state_folder();
     match &stored {
-        None => Credentials::create(&folder)?,
+        None => {
+            project.note_other_stacks()?;
+            Credentials::create(&folder)?;
+        }
         Some(state) => leave(project, state, target).await?,
     }
     let instance = Instance::new(project, intended(project, stored.clone(), target)?);

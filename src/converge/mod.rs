@@ -10,11 +10,12 @@ mod service;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::fs::File;
 
 use anyhow::Result;
 use futures::future::try_join_all;
 
-pub use self::down::{down, purge, stop};
+pub use self::down::{down, is_running, purge, stop};
 pub use self::preview::{intended, preview};
 pub use self::proof::is_converged;
 pub use self::schedule::{Timing, critical_path};
@@ -23,7 +24,7 @@ use crate::instance::Instance;
 use crate::plan::graph::Graph;
 use crate::plan::{self, Action, Change, Resource};
 use crate::project::Project;
-use crate::stack::catalog::catalog;
+use crate::stack::catalog::{MINIO, catalog};
 use crate::stack::model::TargetName;
 use crate::stack::release::Release;
 use crate::state::State;
@@ -59,20 +60,15 @@ pub async fn pull(project: &Project, requested: Option<TargetName>) -> Result<BT
     Err(first)
 }
 
-pub async fn up(
-    project: &Project,
-    requested: Option<TargetName>,
-    adopt: bool,
-) -> Result<(Instance<'_>, Vec<Timing<Resource<'_>>>)> {
+/// Takes the stack's lock, and stores where the stack is to run and on which ports. `all` does the rest of `up`.
+pub async fn begin_up(project: &Project, requested: Option<TargetName>, adopt: bool) -> Result<(Instance<'_>, File)> {
     let stored = || if adopt { State::read(&project.state_folder()) } else { project.state() };
     let name = State::choose_target(stored()?.as_ref(), &project.stack, requested);
     if !proof::is_converged(project) || stored()?.is_none_or(|state| state.target != name) {
         doctor::before_up(project, name).await?;
     }
-    let _changing = project.lock().await?;
-    let instance = intent::record(project, stored()?, name).await?;
-    let timings = all(&instance).await?;
-    Ok((instance, timings))
+    let lock = project.lock().await?;
+    Ok((intent::record(project, stored()?, name).await?, lock))
 }
 
 /// For a caller that holds the stack's lock.
@@ -115,7 +111,12 @@ async fn run<'a>(instance: &Instance<'a>, graph: Graph<Resource<'a>>) -> Result<
             Resource::Strays => remove_strays(instance).await,
             Resource::Runtime(name) => target.pull_runtime(catalog().get(name), &step).await.map(drop),
             Resource::Delivery(name) => target.deliver(catalog().get(name), &step).await,
-            Resource::Service(name) => service::converge(instance, catalog().get(name), &step).await,
+            Resource::Service(name) => {
+                let component = catalog().get(name);
+                service::converge(instance, component, &step).await?;
+                // MinIO has no data until it has its buckets.
+                if component.has_volume() && name != MINIO { target.mark_data(component).await } else { Ok(()) }
+            }
             Resource::Buckets => buckets::create(instance, &step).await,
             Resource::Proof => proof::run(instance, &step).await,
             Resource::Chart(name) => target.pull_release(project.stack.release(name), &step).await.map(drop),

@@ -14,7 +14,7 @@ use crate::files;
 use crate::instance::Instance;
 use crate::project::Project;
 use crate::stack::catalog::TRINO;
-use crate::trino::{QueryError, Rows, Trino, identifier};
+use crate::trino::{QueryError, Refusal, Rows, Trino, identifier};
 
 const LIMIT: Duration = Duration::from_secs(300);
 
@@ -93,13 +93,21 @@ pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
     // Trino loads its catalogs after it starts to listen, and exits if one is wrong.
     let failures = instance.project.stack.services().map(|component| Box::pin(service::failure(instance, component)));
     tokio::select! {
-        result = queries => result.with_context(|| {
-            Problem::failure("Trino cannot use the metastore and S3").hint("see `lakehouse logs trino` and `lakehouse logs hive-metastore`")
-        })?,
+        result = queries => result.map_err(explain)?,
         (error, ..) = select_all(failures) => return Err(error),
     }
     step.done("answered");
     Ok(())
+}
+
+fn explain(error: anyhow::Error) -> anyhow::Error {
+    let problem = match error.downcast_ref().is_some_and(Refusal::is_final) {
+        true => Problem::failure("Trino asks for a login, and lakehouse has none to give")
+            .hint("take the authentication settings out of `components.trino.config`"),
+        false => Problem::failure("Trino cannot use the metastore and S3")
+            .hint("see `lakehouse logs trino` and `lakehouse logs hive-metastore`"),
+    };
+    error.context(problem)
 }
 
 /// A query would tell as well, but each that is refused slows the start and fills the log.
@@ -129,6 +137,9 @@ async fn run_when_started(trino: &Trino, statement: &str) -> Result<Rows> {
             Ok(rows) => return Ok(rows),
             Err(error) => error,
         };
+        if error.downcast_ref().is_some_and(Refusal::is_final) {
+            return Err(error);
+        }
         // No answer at all means that Trino is not up yet, or has died, which the caller will see.
         failures += u32::from(!error.downcast_ref().is_none_or(QueryError::is_too_early));
         if failures == ATTEMPTS || Instant::now() > deadline {

@@ -1,10 +1,13 @@
 //! The fix for each failure that a job's log is known to show. No I/O.
 
 /// The first whose signs are all there is given.
-const KNOWN: [(&[&str], &str); 12] = [
+const KNOWN: [(&[&str], &str); 15] = [
+    (&["waiting for lock"], "another writer has held the table's lock for minutes; run the job again when it is done"),
+    (&["EOFError: EOF when reading"], "a job has no standard input; pass what it needs with --env or `-- ARGS`"),
+    (&["BdbQuit"], "a job has no terminal to debug it at; take `breakpoint()` out"),
     (
-        &["waiting for lock"],
-        "a writer that was killed left the table locked; the metastore releases it within six minutes",
+        &["Unsupported format in USING"],
+        "a table here is an Iceberg table; copy the files into one, as in CREATE TABLE t AS SELECT * FROM csv.`s3a://…`",
     ),
     (
         &["NumberFormatException", "\"60s\""],

@@ -1,7 +1,6 @@
 //! Shows and keeps a job's log, and says how the job ended.
 
 use std::collections::VecDeque;
-use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -46,7 +45,7 @@ pub async fn follow(
             return;
         }
         // The line has been shown, so failing to keep it is no reason to stop the job.
-        let _ = writeln!(log, "{line}");
+        let _ = log.write_line(&line);
         if recent.len() == LINES_KEPT {
             recent.pop_front();
         }
@@ -68,7 +67,7 @@ pub async fn follow(
 fn explain(name: &str, Died { reason, fix }: Died, log: &str, is_in_sight: bool) -> Problem {
     let excerpt = if is_in_sight { String::new() } else { telling_lines(log) };
     let problem = Problem::failure(format!("job {name} failed: {reason}{excerpt}"));
-    let whole_log = (!log.is_empty()).then(|| format!("`lakehouse logs {name}` shows the whole log"));
+    let whole_log = (!log.is_empty()).then(|| format!("`lakehouse logs {name}` shows its log"));
     let hints: Vec<_> = fix.or(diagnosis::fix(log).map(str::to_owned)).into_iter().chain(whole_log).collect();
     if hints.is_empty() { problem } else { problem.hint(hints.join(". ")) }
 }

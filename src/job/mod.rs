@@ -8,8 +8,6 @@ pub mod logs;
 mod python_archive;
 mod ship;
 
-use std::io::Write;
-
 use anyhow::{Result, bail};
 
 pub use self::follow::Following;
@@ -18,14 +16,17 @@ pub use self::ship::open_job_files;
 use crate::application::file::JobFile;
 use crate::application::manifest::Language;
 use crate::application::submission::{Overrides, Submission};
-use crate::error::{Problem, suggest};
+use crate::error::{Interrupted, Problem, suggest};
 use crate::events::Step;
-use crate::instance::Instance;
-use crate::interrupt;
+use crate::instance::{Instance, Turn};
 use crate::project::Project;
-use crate::stack::catalog::{METASTORE, SPARK};
+use crate::stack::catalog::SPARK;
 use crate::stack::template::{self, Site};
 use crate::target::{JobState, JobStatus, Target};
+use crate::{interrupt, watchdog};
+
+/// From `runtime/spark/`. It is added to whichever extensions a manifest names.
+const GUARD: &str = "lakehouse.spark.Locations";
 
 /// Each job of the file, with what the user should be told about it. Touches nothing.
 pub fn translate(
@@ -43,6 +44,11 @@ pub fn translate(
             let problem = format!("job {} is in R, which the stack's Spark does not have", job.name());
             bail!(Problem::input(problem).hint("name an image that does, with `image:` or --image"));
         }
+        // An image that is not built on the stack's lacks the class.
+        if job.driver.image.as_ref().is_none_or(|image| project.stack.images.contains_key(image)) {
+            let extensions = job.conf.entry("spark.sql.extensions".to_owned()).or_default();
+            *extensions = format!("{extensions},{GUARD}").trim_start_matches(',').to_owned();
+        }
         let mut notes = addresses::adapt(&mut job, site);
         let unhonoured = target.jobs().unhonoured(&job, &file.objects);
         if !unhonoured.is_empty() {
@@ -57,7 +63,9 @@ pub fn translate(
 pub async fn prepare(instance: &Instance<'_>, file: &JobFile, overrides: &Overrides) -> Result<Vec<Submission>> {
     let (project, target) = (instance.project, &*instance.target);
     let (spark, _) = project.stack.require(SPARK)?;
-    instance.require_running(METASTORE).await?;
+    if let Some(outage) = instance.outage(&instance.health(SPARK).await?) {
+        bail!(outage);
+    }
     let step = project.reporter.step("spark packages");
     let (site, _) = target.locate(spark, &step).await?;
     let mut jobs = Vec::new();
@@ -86,18 +94,24 @@ async fn clear(instance: &Instance<'_>, id: &str) {
     }
 }
 
-/// However it ends, nothing of it is left running.
-pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following) -> Result<()> {
+/// However it ends, nothing of it is left running. The turn ends once the job is listed.
+pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following, turn: Turn<'_>) -> Result<()> {
     let step = step_for(instance, job.name());
     let work = async {
         instance.target.jobs().submit(job, &step).await?;
-        Ok(follow(instance, job.name(), &job.id, following, &step).await??)
+        drop(turn);
+        watchdog::watch(instance, SPARK, async { Ok(follow(instance, job.name(), &job.id, following, &step).await??) })
+            .await
     };
-    interrupt::with_cleanup(work, clear(instance, &job.id)).await
+    let result = interrupt::with_cleanup(work, clear(instance, &job.id)).await;
+    if result.as_ref().is_err_and(|error| error.is::<Interrupted>()) {
+        step.done("cancelled");
+    }
+    result
 }
 
 /// Leaves it running, or installs its schedule.
-pub async fn detach(instance: &Instance<'_>, job: &Submission) -> Result<()> {
+pub async fn detach(instance: &Instance<'_>, job: &Submission, _turn: Turn<'_>) -> Result<()> {
     let step = step_for(instance, job.name());
     let is_submitted = std::cell::Cell::new(false);
     let submit = async { instance.target.jobs().submit(job, &step).await.map(|()| is_submitted.set(true)) };
@@ -136,9 +150,12 @@ pub async fn wait(instance: &Instance<'_>, job: &JobStatus, following: Following
                 .hint("`lakehouse jobs list` shows its runs")
         );
     }
-    let ending = follow(instance, &job.name, &job.id, following, &step_for(instance, &job.name)).await?;
-    clear(instance, &job.id).await;
-    Ok(ending?)
+    let to_its_end = async {
+        let ending = follow(instance, &job.name, &job.id, following, &step_for(instance, &job.name)).await?;
+        clear(instance, &job.id).await;
+        Ok(ending?)
+    };
+    watchdog::watch(instance, SPARK, to_its_end).await
 }
 
 /// Keeps its log so far.
@@ -149,7 +166,7 @@ pub async fn cancel(instance: &Instance<'_>, job: &JobStatus) -> Result<()> {
         let (mut log, credentials) =
             (logs::create(instance.project, &job.name, &job.id)?, instance.credentials().await?);
         // A job must be stoppable even when its log cannot be had.
-        let _ = jobs.log_so_far(&job.id, &mut |line| drop(writeln!(log, "{}", credentials.mask(line)))).await;
+        let _ = jobs.log_so_far(&job.id, &mut |line| drop(log.write_line(&credentials.mask(line)))).await;
     }
     jobs.clear(&job.id).await?;
     step.done("cancelled");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::pypi::Uv;
-use super::{Packages, Runtime, conda, host_platform, unpack};
+use super::{Packages, Runtime, conda, host_platform, own_files, unpack};
 use crate::events::Step;
 use crate::files;
 use crate::stack::artifact::Artifact;
@@ -85,6 +85,7 @@ impl Packages {
         files::remove_dir(prefix)?;
         conda::install(&self.conda_archives(runtime), prefix, &self.cache).await?;
         self.place_artifacts(runtime, prefix).await?;
+        own_files::compile(prefix).await?;
         files::write_atomically(&marker, "", files::PUBLIC)?;
         Ok(true)
     }
@@ -94,7 +95,7 @@ impl Packages {
         runtime.solution.conda.iter().map(|(file, pin)| self.store.path(pin, conda::file_name(file))).collect()
     }
 
-    /// Lays the runtime's downloaded Maven and PyPI packages out under `prefix`.
+    /// Lays the runtime's downloaded Maven and PyPI packages, and its files of our own, out under `prefix`.
     pub async fn place_artifacts(&self, runtime: &Runtime, prefix: &Path) -> Result<()> {
         let path = |artifact: &Artifact| self.store.path(&runtime.maven[&artifact.to_string()], &artifact.file_name());
         if let Some(wheels) = self.wheels_folder(runtime) {
@@ -115,6 +116,6 @@ impl Packages {
                 files::blocking(move || unpack::top_folder(&archive, &only, &folder)).await?;
             }
         }
-        Ok(())
+        runtime.own.iter().try_for_each(|own| own_files::place(own, prefix))
     }
 }

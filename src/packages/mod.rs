@@ -6,6 +6,7 @@ mod install;
 mod java_trust;
 mod lock;
 mod maven;
+mod own_files;
 mod pypi;
 mod resolve;
 mod store;
@@ -27,7 +28,7 @@ use self::store::Store;
 use crate::events::Step;
 use crate::files;
 use crate::stack::artifact::Artifact;
-use crate::stack::recipe::Placement;
+use crate::stack::recipe::{OwnFiles, Placement};
 
 /// The exact files of a recipe on one platform.
 #[derive(Serialize)]
@@ -37,6 +38,8 @@ pub struct Runtime {
     placements: Vec<Placement>,
     solution: Solution,
     maven: Pins,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    own: Vec<&'static OwnFiles>,
 }
 
 impl Runtime {
@@ -108,6 +111,7 @@ mod tests {
             placements: vec![Placement { jars: jars.clone(), ..Placement::default() }],
             solution: Solution { specs: Vec::new(), conda: Pins::new(), pypi: BTreeMap::new(), jars },
             maven: Pins::new(),
+            own: Vec::new(),
         };
         assert_eq!(runtime.artifacts().count(), 1);
     }

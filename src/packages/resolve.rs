@@ -78,7 +78,14 @@ impl Packages {
         step: &Step,
     ) -> Result<(Runtime, bool)> {
         let placements = recipe.placements().cloned().collect();
-        let mut runtime = Runtime { name: recipe.name.clone(), platform, placements, solution, maven: Pins::new() };
+        let mut runtime = Runtime {
+            name: recipe.name.clone(),
+            platform,
+            placements,
+            solution,
+            maven: Pins::new(),
+            own: recipe.own_files(),
+        };
         let mut pins = self.with_lock(|lock| Ok(lock.maven(runtime.artifacts()))).await?;
         let unpinned: Vec<_> =
             runtime.artifacts().filter(|artifact| !pins.contains_key(&artifact.to_string())).collect();

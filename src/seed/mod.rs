@@ -18,12 +18,14 @@ pub use self::record::{RECORDS, rows_of};
 use self::source::Source;
 use crate::error::{Problem, suggest};
 use crate::events::Step;
-use crate::instance::Instance;
+use crate::instance::{Instance, Turn};
 use crate::s3::S3;
+use crate::stack::catalog::{MINIO, TRINO};
 use crate::stack::seed::Seed;
+use crate::watchdog;
 
 /// The seeds named, or all of them.
-pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool) -> Result<()> {
+pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool, _turn: &Turn<'_>) -> Result<()> {
     let project = instance.project;
     let seeds = &project.stack.seeds;
     if let Some(unknown) = names.iter().find(|name| !seeds.contains_key(*name)) {
@@ -33,12 +35,12 @@ pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool) -> Res
         project.reporter.note("The stack file has no seeds");
         return Ok(());
     }
-    let _changing = project.lock().await?;
-    instance.target.claim().await?;
     let s3 = instance.s3().await?;
     for (name, seed) in seeds.iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
         let source = Source { name, seed, is_sample: sample && seed.sample.is_some(), project };
-        load(instance, &s3, &source, &project.reporter.step(format!("seed {name}"))).await?;
+        let (step, through) =
+            (project.reporter.step(format!("seed {name}")), if seed.table.is_some() { TRINO } else { MINIO });
+        watchdog::watch(instance, through, load(instance, &s3, &source, &step)).await?;
     }
     Ok(())
 }

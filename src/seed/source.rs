@@ -1,6 +1,6 @@
 //! Turns a seed's `from` or `sample` into checked files on this machine.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -15,6 +15,9 @@ use crate::files;
 use crate::packages::download::require_checksum;
 use crate::project::Project;
 use crate::stack::seed::{Format, Origin, Seed};
+
+const TABLE_LOGS: [(&str, &str); 3] =
+    [("_delta_log", "a Delta table"), (".hoodie", "a Hudi table"), ("_spark_metadata", "the output of a Spark stream")];
 
 pub fn format_of(seed: &Seed, name: &str) -> Option<Format> {
     seed.format.or(match name.rsplit('.').next()?.to_lowercase().as_str() {
@@ -105,8 +108,11 @@ impl Source<'_> {
 
     async fn find(&self, origin: &Origin) -> Result<Vec<(PathBuf, String)>> {
         let (folder, from) = (self.project.stack.folder.clone(), origin.from.clone());
-        let found = files::blocking(move || find(&folder, &from)).await;
+        let (is_one_file, found) = (folder.join(&from).is_file(), files::blocking(move || find(&folder, &from)).await);
         let found = found.with_context(|| Problem::input(format!("seed {} cannot read {}", self.name, origin.from)))?;
+        if self.seed.table.is_some() && !is_one_file {
+            require_loose_files(found.iter().map(|(path, _)| path.as_path()))?;
+        }
         Ok(found.into_iter().map(|(path, name)| (path, format!("{}{name}", origin.prefix))).collect())
     }
 
@@ -137,6 +143,26 @@ impl Source<'_> {
         let memo = files::fingerprint(&(&self.project.stack.folder, self.name, self.is_sample, which));
         inspect::all(found.collect(), &self.project.folders.cache.join("seeds").join(memo + ".json")).await
     }
+}
+
+/// The folder of a table holds files that its log has since deleted or never committed.
+fn require_loose_files<'a>(paths: impl Iterator<Item = &'a Path>) -> Result<()> {
+    let has_iceberg_metadata = |folder: &Path| {
+        let mut names = folder.join("metadata").read_dir().into_iter().flatten().flatten();
+        names.any(|entry| entry.file_name().to_string_lossy().ends_with(".metadata.json"))
+    };
+    for folder in paths.flat_map(|path| path.parent()).collect::<BTreeSet<_>>() {
+        for folder in fs_err::canonicalize(folder)?.ancestors() {
+            let by_log = TABLE_LOGS.iter().find(|(log, _)| folder.join(log).is_dir()).map(|(_, kind)| *kind);
+            if let Some(kind) = by_log.or_else(|| has_iceberg_metadata(folder).then_some("an Iceberg table")) {
+                let fault = format!("{} is {kind}, whose files also hold rows that are not in it", folder.display());
+                let hint =
+                    "read it with the tool that wrote it, save its rows as Parquet in another folder, and seed that";
+                bail!(Problem::input(fault).hint(hint));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A file, a folder or a glob, as paths with their names under the destination.

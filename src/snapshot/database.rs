@@ -10,14 +10,14 @@ use tokio::process::{Child, Command};
 
 use crate::events::Step;
 use crate::instance::Instance;
-use crate::stack::catalog::{METASTORE, POSTGRES};
+use crate::stack::catalog::{METASTORE, POSTGRES, catalog};
 use crate::stack::service::SecretName;
-use crate::tool;
+use crate::{metastore, tool};
 
 const PSQL_OPTIONS: [&str; 4] = ["--no-psqlrc", "--quiet", "--tuples-only", "--set=ON_ERROR_STOP=on"];
-/// Every commit, creation and drop of a table writes to one of the first two. The third keeps a waiting writer's
-/// lock on its table from running out, and passing to another.
-const FREEZE: &str = r#"BEGIN; SET lock_timeout = '60s'; LOCK "TABLE_PARAMS", "PARTITION_PARAMS", "HIVE_LOCKS" IN EXCLUSIVE MODE; SELECT 'frozen';"#;
+/// Every commit, creation and drop of a table writes to one of these.
+const FREEZE: &str =
+    r#"BEGIN; SET lock_timeout = '60s'; LOCK "TABLE_PARAMS", "PARTITION_PARAMS" IN EXCLUSIVE MODE; SELECT 'frozen';"#;
 
 pub struct Database {
     programs: PathBuf,
@@ -47,10 +47,10 @@ impl Database {
         if !project.stack.has(METASTORE) {
             return Ok(None);
         }
-        let postgres = instance.require_running(POSTGRES).await?;
+        let (url, postgres) = (metastore::database_url(instance).await?, catalog().get(POSTGRES));
         Ok(Some(Self {
             programs: project.packages.install_here(&project.stack.recipe(postgres), step).await?.join("bin"),
-            url: format!("{}/metastore?user=lakehouse&connect_timeout=20", instance.connect(postgres, "sql").await?),
+            url: url + "&connect_timeout=20",
             password: instance.credentials().await?.get(SecretName::PostgresPassword).to_owned(),
         }))
     }

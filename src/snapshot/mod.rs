@@ -1,8 +1,10 @@
 //! Snapshots: the catalog and the objects as they were at one moment, kept on this machine.
 
 mod database;
+mod replace;
 mod restore;
 mod store;
+mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
@@ -13,17 +15,17 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use self::database::Database;
-pub use self::restore::{finish_interrupted, restore};
-use self::store::{Entry, FORMAT, Manifest, Store};
+pub use self::restore::{finish_interrupted, finish_without_waiting, restore, take_turn};
+use self::store::{Entry, FORMAT, Manifest, PARALLEL_OBJECTS, Store};
 use crate::error::Problem;
 use crate::events::Step;
 use crate::instance::Instance;
 use crate::project::Project;
 use crate::s3::{Object, S3, Stored};
 use crate::stack::INTERNAL_BUCKET;
-use crate::target::JobState;
-
-const PARALLEL_OBJECTS: usize = 16;
+use crate::stack::catalog::{METASTORE, MINIO};
+use crate::target::{JobState, JobStatus};
+use crate::watchdog;
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -67,25 +69,30 @@ pub async fn delete(project: &Project, name: &str) -> Result<()> {
 
 pub async fn save(instance: &Instance<'_>, name: &str) -> Result<()> {
     let (project, store) = (instance.project, Store::of(instance.project));
+    let (_turn, _using) = (take_turn(instance).await?, store.lock().await?);
+    // Only now, as the command that had the turn may have saved one of this name.
     if store.has(name)? {
         project.reporter.confirm(&format!("Replace the snapshot {name}?"))?;
     }
-    let (_changing, _using) = (project.lock().await?, store.lock().await?);
-    instance.target.claim().await?;
-    require_no_jobs(instance).await?;
-    let result = capture(instance, &store, name, &project.reporter.step(format!("snapshot {name}"))).await;
+    require_no_jobs(instance, &[JobState::Starting, JobState::Running]).await?;
+    let (step, source) = (
+        project.reporter.step(format!("snapshot {name}")),
+        if project.stack.has(METASTORE) { METASTORE } else { MINIO },
+    );
+    let result = watchdog::watch(instance, source, capture(instance, &store, name, &step)).await;
     // After a failure too, above all one for want of space.
     result.and(store.collect_garbage())
 }
 
-async fn require_no_jobs(instance: &Instance<'_>) -> Result<()> {
+async fn require_no_jobs(instance: &Instance<'_>, states: &[JobState]) -> Result<()> {
     let jobs = instance.target.jobs().list().await?;
-    if let Some(job) = jobs.iter().find(|job| [JobState::Starting, JobState::Running].contains(&job.state)) {
-        let hint =
-            format!("wait for it with `lakehouse jobs wait {0}`, or stop it with `lakehouse jobs cancel {0}`", job.id);
-        bail!(Problem::failure(format!("job {} is running", job.id)).hint(hint));
-    }
-    Ok(())
+    let Some(JobStatus { id, state, .. }) = jobs.iter().find(|job| states.contains(&job.state)) else { return Ok(()) };
+    bail!(match state {
+        JobState::Scheduled => Problem::failure(format!("the schedule {id} could start a job at any moment"))
+            .hint(format!("remove it with `lakehouse jobs cancel {id}`, and install it again afterwards")),
+        _ => Problem::failure(format!("job {id} is running"))
+            .hint(format!("wait for it with `lakehouse jobs wait {id}`, or stop it with `lakehouse jobs cancel {id}`")),
+    })
 }
 
 /// Of the internal bucket, only the seeds' records describe data. The rest belongs to this stack's jobs.
@@ -121,19 +128,20 @@ async fn capture(instance: &Instance<'_>, store: &Store, name: &str, step: &Step
     Ok(())
 }
 
-/// Reads only those that no snapshot has yet.
+/// Leaves a verified copy of each in the store. Reads only those of which no snapshot has one, which also mends a
+/// copy that is damaged.
 async fn copy_objects(s3: &S3, mut listed: BTreeMap<Object, Stored>, store: &Store, step: &Step) -> Result<Vec<Entry>> {
-    let mut entries = Vec::new();
-    for entry in store.names()?.iter().filter_map(|name| store.read(name).ok()).flat_map(|manifest| manifest.objects) {
-        let is_same = |stored: &Stored| {
-            stored.etag == entry.etag
-                && store.path(&entry.content).metadata().is_ok_and(|file| file.len() == stored.size)
-        };
-        if listed.get(&entry.object).is_some_and(is_same) {
-            listed.remove(&entry.object);
-            entries.push(entry);
-        }
-    }
+    let earlier =
+        store.names()?.into_iter().filter_map(|name| store.read(&name).ok()).flat_map(|manifest| manifest.objects);
+    let unchanged = earlier.filter(|entry| {
+        listed.get(&entry.object).is_some_and(|stored| (&stored.etag, stored.size) == (&entry.etag, entry.content.size))
+    });
+    let unchanged: BTreeMap<_, _> = unchanged.map(|entry| (entry.object.clone(), entry)).collect();
+    let checked =
+        stream::iter(unchanged.into_values()).map(async |entry| store.is_whole(&entry.content).await.then_some(entry));
+    let mut entries: Vec<_> = checked.buffer_unordered(PARALLEL_OBJECTS).filter_map(std::future::ready).collect().await;
+    entries.iter().for_each(|entry| drop(listed.remove(&entry.object)));
+
     step.transferring("copying", Some(listed.values().map(|stored| stored.size).sum()));
     let copy = async |object: Object| {
         // One that has gone since the listing belonged to no table, as none can have changed.

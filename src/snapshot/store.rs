@@ -1,10 +1,12 @@
 //! Snapshots on this machine: a manifest for each, and contents filed under their checksum and shared between them.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
@@ -16,6 +18,7 @@ use crate::stack::is_dns_name;
 use crate::{files, format};
 
 pub const FORMAT: u64 = 1;
+pub const PARALLEL_OBJECTS: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Content {
@@ -51,7 +54,11 @@ impl Manifest {
     }
 }
 
-pub struct Store(PathBuf);
+pub struct Store {
+    folder: PathBuf,
+    /// What this command has written, or read back and found whole.
+    verified: RefCell<BTreeSet<Content>>,
+}
 
 /// Content on its way in.
 pub struct Incoming {
@@ -70,24 +77,24 @@ impl Incoming {
 
 impl Store {
     pub fn of(project: &Project) -> Self {
-        Self(project.folders.snapshots(&project.stack.name))
+        Self { folder: project.folders.snapshots(&project.stack.name), verified: RefCell::default() }
     }
 
     /// Held while anything is added or deleted.
     pub async fn lock(&self) -> Result<std::fs::File> {
-        files::create_dir_with_mode(&self.0, 0o700)?;
-        let lock = files::lock(&self.0.join("lock"), || {}).await?;
+        files::create_dir_with_mode(&self.folder, 0o700)?;
+        let lock = files::lock(&self.folder.join("lock"), || {}).await?;
         files::remove_dir(&self.scratch())?;
-        [self.scratch(), self.0.join("contents")].iter().try_for_each(fs_err::create_dir_all)?;
+        [self.scratch(), self.folder.join("contents")].iter().try_for_each(fs_err::create_dir_all)?;
         Ok(lock)
     }
 
     pub fn scratch(&self) -> PathBuf {
-        self.0.join("incoming")
+        self.folder.join("incoming")
     }
 
     pub fn path(&self, content: &Content) -> PathBuf {
-        self.0.join("contents").join(&content.sha256)
+        self.folder.join("contents").join(&content.sha256)
     }
 
     fn manifest_path(&self, name: &str) -> Result<PathBuf> {
@@ -96,7 +103,7 @@ impl Store {
                 "`{name}` cannot name a snapshot; use lower-case letters, digits, and inner dots and dashes"
             )));
         }
-        Ok(self.0.join(format!("{name}.json")))
+        Ok(self.folder.join(format!("{name}.json")))
     }
 
     pub fn has(&self, name: &str) -> Result<bool> {
@@ -105,7 +112,7 @@ impl Store {
 
     pub fn names(&self) -> Result<BTreeSet<String>> {
         let entries =
-            files::if_present(fs_err::read_dir(&self.0))?.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
+            files::if_present(fs_err::read_dir(&self.folder))?.into_iter().flatten().collect::<Result<Vec<_>, _>>()?;
         Ok(entries
             .iter()
             .filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(".json")?.to_owned()))
@@ -131,28 +138,40 @@ impl Store {
             Ok(file.persist(path).map(drop)?)
         })
         .await?;
+        self.verified.borrow_mut().insert(content.clone());
         Ok(content)
     }
 
     pub async fn add_file(&self, path: &Path) -> Result<Content> {
         let content = Content { sha256: files::sha256_of_file(path).await?, size: fs_err::metadata(path)?.len() };
+        fs_err::File::open(path)?.sync_all()?;
         fs_err::rename(path, self.path(&content))?;
+        self.verified.borrow_mut().insert(content.clone());
         Ok(content)
     }
 
     /// The snapshot exists from this moment, and not before.
     pub fn commit(&self, name: &str, manifest: &Manifest) -> Result<()> {
-        fs_err::File::open(self.0.join("contents"))?.sync_all()?;
+        fs_err::File::open(self.folder.join("contents"))?.sync_all()?;
         files::write_json(&self.manifest_path(name)?, manifest)
     }
 
-    pub async fn require_whole(&self, content: &Content) -> Result<()> {
-        let path = self.path(content);
-        let sum = files::sha256_of_file(&path).await;
-        sum.ok()
-            .filter(|sum| *sum == content.sha256)
-            .map(drop)
-            .with_context(|| format!("{} is missing or damaged", path.display()))
+    pub async fn is_whole(&self, content: &Content) -> bool {
+        if self.verified.borrow().contains(content) {
+            return true;
+        }
+        let is_whole = files::sha256_of_file(&self.path(content)).await.is_ok_and(|sum| sum == content.sha256);
+        self.verified.borrow_mut().extend(is_whole.then(|| content.clone()));
+        is_whole
+    }
+
+    pub async fn require_whole(&self, manifest: &Manifest) -> Result<()> {
+        let contents = stream::iter(manifest.contents().collect::<BTreeSet<_>>()).map(Ok);
+        let check = async |content| {
+            ensure!(self.is_whole(content).await, "{} is missing or damaged", self.path(content).display());
+            Ok(())
+        };
+        contents.try_for_each_concurrent(PARALLEL_OBJECTS, check).await
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {
@@ -167,7 +186,7 @@ impl Store {
             let Ok(manifest) = self.read(&name) else { return Ok(()) };
             needed.extend(manifest.contents().map(|content| self.path(content)));
         }
-        for entry in fs_err::read_dir(self.0.join("contents"))? {
+        for entry in fs_err::read_dir(self.folder.join("contents"))? {
             Some(entry?.path()).filter(|path| !needed.contains(path)).into_iter().try_for_each(fs_err::remove_file)?;
         }
         Ok(())

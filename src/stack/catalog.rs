@@ -1,6 +1,7 @@
 //! The components that a stack can have, read from `values/components.yaml`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
@@ -49,6 +50,8 @@ pub struct Component {
     pub starts_after: Vec<String>,
     /// The size of its volume, if it has one.
     pub storage: Option<String>,
+    /// What its volume has from its first use on, so that its absence means lost data.
+    pub holds: PathBuf,
     pub refuses_root: bool,
     stop_signal: Option<String>,
     pub packages: PackageList,

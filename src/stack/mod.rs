@@ -82,6 +82,10 @@ impl Stack {
         Self::at(path, StackFile { name, ..StackFile::default() }, name_override)
     }
 
+    pub fn of_name(name: &str, folder: PathBuf) -> Result<Self> {
+        Self::new(StackFile::default(), folder, Some(name))
+    }
+
     fn at(path: &Path, file: StackFile, name_override: Option<&str>) -> Result<Self> {
         if let Some(fault) = name_override.and_then(validate::name_fault) {
             bail!(Problem::input(format!("LAKEHOUSE_NAME: {fault}")));
@@ -118,6 +122,11 @@ impl Stack {
         validate::check(&file, Path::new(""), &mut mistakes);
         mistakes.into_result()?;
         Self::new(file, PathBuf::new(), None)
+    }
+
+    /// The project's folder, which has `jobs/` beside `stacks/`.
+    pub fn root(&self) -> &Path {
+        self.folder.parent().filter(|_| self.folder.ends_with("stacks")).unwrap_or(&self.folder)
     }
 
     pub fn components(&self) -> impl Iterator<Item = &'static Component> {

@@ -3,12 +3,13 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use include_dir::Dir;
 use rattler_conda_types::{MatchSpec, ParseStrictness, Subdir as Platform};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::artifact::Artifact;
-use crate::files;
 use crate::stack::catalog::{Component, catalog};
+use crate::{embedded, files};
 
 /// In the name of each recipe that a stack file has added to.
 pub const WITH_EXTRAS: &str = "-with-";
@@ -19,6 +20,34 @@ pub struct PackageList {
     conda: Vec<String>,
     conda_on_linux: Vec<String>,
     maven: Vec<Placement>,
+    own: Vec<OwnFiles>,
+}
+
+/// A folder of this repository's `runtime/`, and where in the runtime its files go.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OwnFiles {
+    /// Written as its digest, so that a runtime's id changes with the files.
+    #[serde(serialize_with = "as_digest")]
+    from: String,
+    pub into: PathBuf,
+    /// The folders of the jars that its Java is compiled against.
+    #[serde(default)]
+    pub class_path: Vec<PathBuf>,
+}
+
+fn own_folder(name: &str) -> &'static Dir<'static> {
+    embedded::RUNTIME_FILES.get_dir(name).expect("the catalog names real folders")
+}
+
+fn as_digest<S: Serializer>(name: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&embedded::digest(own_folder(name)))
+}
+
+impl OwnFiles {
+    pub fn folder(&self) -> &'static Dir<'static> {
+        own_folder(&self.from)
+    }
 }
 
 /// Maven artifacts and where in the runtime they go.
@@ -134,6 +163,10 @@ impl Recipe {
     pub fn version_of(&self, package: &str) -> Option<&'static str> {
         let mut specs = self.lists.iter().flat_map(|list| &list.conda);
         specs.find_map(|spec| spec.strip_prefix(package)?.strip_prefix(" =="))
+    }
+
+    pub fn own_files(&self) -> Vec<&'static OwnFiles> {
+        self.lists.iter().flat_map(|list| &list.own).collect()
     }
 
     pub fn placements(&self) -> impl Iterator<Item = &Placement> {

@@ -59,6 +59,18 @@ pub struct CsvOptions {
     pub footer: Option<usize>,
     pub decimal: Option<DecimalMark>,
     pub dates: Option<DateOrder>,
+    // Left out unless given, as the fingerprints of stored seed records are of these settings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quote: Option<Quote>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Quote {
+    /// A quote is text like any other, and every line is a row.
+    None,
+    /// A field within double quotes may hold delimiters and line breaks.
+    Double,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ mod credentials;
 mod folders;
 pub mod ports;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -55,6 +55,14 @@ impl State {
         format::read(&folder.join(FILE), FORMAT)
     }
 
+    /// Of every stack of this user's that can be read, by name.
+    pub fn all(folders: &Folders) -> Result<BTreeMap<String, Self>> {
+        let entries = files::if_present(fs_err::read_dir(folders.stacks()))?.into_iter().flatten().flatten();
+        let named =
+            entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, Self::read(&entry.path()).ok()??)));
+        Ok(named.collect())
+    }
+
     /// The state goes last, since it is how a second try finds the rest.
     pub fn delete_with_folder(folder: &Path) -> Result<()> {
         let others = walkdir::WalkDir::new(folder).min_depth(1).contents_first(true).into_iter();
@@ -100,6 +108,19 @@ impl DataMark {
 
     pub fn is_set(&self) -> bool {
         self.0.exists()
+    }
+
+    /// What to do if the data is gone.
+    pub fn hint_for(mark: impl std::fmt::Display) -> String {
+        format!("put it back; or delete {mark} to start empty, and then restore a snapshot")
+    }
+
+    pub fn hint(&self) -> String {
+        Self::hint_for(self.0.display())
+    }
+
+    pub fn hint_if_set(&self) -> Option<String> {
+        self.is_set().then(|| self.hint())
     }
 
     pub fn set(&self) -> Result<()> {

@@ -53,8 +53,7 @@ impl Ports {
             return Ok(());
         }
         // A stack that is down holds no port open, yet expects its own back.
-        let stacks = crate::files::if_present(fs_err::read_dir(folders.stacks()))?.into_iter().flatten();
-        let stacks = stacks.filter_map(|entry| State::read(&entry.ok()?.path()).ok()?);
+        let stacks = State::all(folders)?.into_values();
         let kept: BTreeSet<u16> =
             stacks.flat_map(|state| state.ports.0.into_values()).chain(self.0.values().copied()).collect();
         let mut candidates: Vec<u16> = CANDIDATES.filter(|port| !kept.contains(port)).collect();

@@ -85,10 +85,12 @@ pub trait Target {
     /// What `up` would do to everything that services run on or from.
     async fn plan_foundations(&self, step: &Step) -> Result<Vec<Change>>;
 
-    /// Keeps other machines from changing the stack, until the target is dropped.
+    /// Keeps other machines from changing the stack, until `release` or until the target is dropped.
     async fn claim(&self) -> Result<()> {
         Ok(())
     }
+
+    fn release(&self) {}
 
     async fn credentials(&self) -> Result<Credentials>;
 
@@ -120,6 +122,12 @@ pub trait Target {
 
     /// Replaces whatever runs under the component's name. Does not wait for it to be ready.
     async fn start(&self, launch: &Launch<'_>, step: &Step) -> Result<()>;
+
+    /// Records that the service has its data. From then on it does not start without it.
+    async fn mark_data(&self, component: &Component) -> Result<()>;
+
+    /// If the service has had data, what to do should that be gone.
+    async fn data_mark(&self, component: &Component) -> Result<Option<String>>;
 
     /// The service as it is now, and then as it changes.
     async fn watch(&self, component: &Component) -> Result<Observations>;

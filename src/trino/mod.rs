@@ -5,6 +5,7 @@ pub mod script;
 mod session;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ use crate::{http, interrupt};
 
 const BUSY_LIMIT: Duration = Duration::from_secs(60);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
+const CANCEL_LIMIT: Duration = Duration::from_secs(5);
 const DROPS_BORNE: u32 = 3;
 
 pub fn identifier(name: &str) -> String {
@@ -38,6 +40,8 @@ pub fn literal(text: &str) -> String {
 pub struct QueryError {
     message: Option<String>,
     error_name: String,
+    #[serde(default)]
+    error_type: String,
     pub error_location: Option<Location>,
 }
 
@@ -55,7 +59,41 @@ pub fn is_not_found(error: &anyhow::Error) -> bool {
         .is_some_and(|error| ["SCHEMA_NOT_FOUND", "TABLE_NOT_FOUND"].contains(&error.error_name.as_str()))
 }
 
+/// An answer from the HTTP server itself, such as 401, rather than from a query.
+#[derive(Debug, thiserror::Error)]
+#[error("{status}: {body:.300}")]
+pub struct Refusal {
+    status: StatusCode,
+    body: String,
+}
+
+impl Refusal {
+    /// Whether asking again would get the same.
+    pub fn is_final(&self) -> bool {
+        [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&self.status)
+    }
+}
+
 impl QueryError {
+    /// Whether the statement is at fault, rather than the stack.
+    pub fn is_the_users(&self) -> bool {
+        self.error_type == "USER_ERROR"
+    }
+
+    pub fn is_syntax_error(&self) -> bool {
+        self.error_name == "SYNTAX_ERROR"
+    }
+
+    /// For a statement that was sent with lines of ours before it.
+    pub fn less_lines(mut self, count: usize) -> Self {
+        if let (Some(place), Some(message)) = (&mut self.error_location, &mut self.message) {
+            let sent = place.line_number;
+            place.line_number = sent.saturating_sub(count).max(1);
+            *message = message.replacen(&format!("line {sent}:"), &format!("line {}:", place.line_number), 1);
+        }
+        self
+    }
+
     pub fn is_too_early(&self) -> bool {
         ["SERVER_STARTING_UP", "NO_NODES_AVAILABLE"].contains(&self.error_name.as_str())
     }
@@ -88,11 +126,13 @@ pub struct Update {
 pub struct Trino {
     url: String,
     session: RefCell<Session>,
+    /// The next page of each query that has not been read to its end, by its id.
+    unread: RefCell<BTreeMap<String, String>>,
 }
 
 impl Trino {
     pub fn new(url: &str) -> Self {
-        Self { url: url.to_owned(), session: RefCell::default() }
+        Self { url: url.to_owned(), session: RefCell::default(), unread: RefCell::default() }
     }
 
     pub fn with_source(mut self, source: &'static str) -> Self {
@@ -138,7 +178,7 @@ impl Trino {
         announce: impl AsyncFnOnce(&str) -> Result<()>,
         mut on_page: impl FnMut(&[Column], Vec<Row>) -> Result<ControlFlow<()>>,
     ) -> Result<Option<Update>> {
-        let (unread, mut announce) = (RefCell::new(None::<String>), Some(announce));
+        let (id, mut announce) = (RefCell::new(String::new()), Some(announce));
         let read = async {
             let request = self.session.borrow().add_to(http::loopback().post(format!("{}/v1/statement", self.url)));
             let mut pending = start_fetch(request.body(script::without_terminator(sql).to_owned()));
@@ -146,7 +186,11 @@ impl Trino {
                 let (headers, page) =
                     pending.join_next().await.context("no page is on its way")??.context("cannot talk to Trino")?;
                 self.session.borrow_mut().update(&headers);
-                unread.replace(page.next_uri.clone());
+                id.replace(page.id.clone());
+                match &page.next_uri {
+                    Some(next) => self.unread.borrow_mut().insert(page.id.clone(), next.clone()),
+                    None => self.unread.borrow_mut().remove(&page.id),
+                };
                 if let Some(error) = page.error {
                     bail!(error);
                 }
@@ -175,13 +219,16 @@ impl Trino {
                 _ = stop => Err(Interrupted.into()),
             }
         };
-        let cancel = async {
-            // Trino drops a query that nobody polls, so a failure here only delays that.
-            if let Some(next) = unread.take() {
-                let _ = http::loopback().delete(next).send().await;
-            }
+        let cancel_unread = async {
+            let next = self.unread.borrow_mut().remove(&*id.borrow());
+            cancel(next).await;
         };
-        interrupt::with_cleanup(read, cancel).await
+        interrupt::with_cleanup(read, cancel_unread).await
+    }
+
+    /// Those whose reading was dropped half way, so that none goes on to commit unseen.
+    pub async fn cancel_abandoned(&self) {
+        cancel(self.unread.take().into_values()).await;
     }
 
     pub async fn first_rows(&self, sql: &str, limit: usize) -> Result<Rows> {
@@ -194,6 +241,13 @@ impl Trino {
         .await?;
         result.rows.truncate(limit);
         Ok(result)
+    }
+}
+
+/// Trino drops a query that nobody polls, so a failure here only delays that.
+async fn cancel(next_pages: impl IntoIterator<Item = String>) {
+    for next in next_pages {
+        let _ = http::loopback().delete(next).timeout(CANCEL_LIMIT).send().await;
     }
 }
 
@@ -226,7 +280,7 @@ async fn fetch(request: RequestBuilder) -> Result<(HeaderMap, Page)> {
         } else if status == StatusCode::OK {
             return Ok((headers, serde_json::from_slice(&body)?));
         } else {
-            bail!("{status}: {:.300}", String::from_utf8_lossy(&body));
+            bail!(Refusal { status, body: String::from_utf8_lossy(&body).into_owned() });
         }
     }
 }

@@ -62,6 +62,17 @@ pub fn without_terminator(sql: &str) -> &str {
     }
 }
 
+/// The statement, if it is of a kind that only reads and yet cannot be a subquery. Its first word settles that.
+pub fn as_top_level_query(sql: &str) -> Option<&str> {
+    static START: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)^(SHOW|DESCRIBE|DESC|WITH\s+(FUNCTION|SESSION))\s").expect("the pattern is fixed and valid")
+    });
+    match statements(sql)[..] {
+        [Statement { text, .. }] => START.is_match(text).then_some(text),
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

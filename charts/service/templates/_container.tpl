@@ -8,6 +8,21 @@
 {{ replace "/" "." . | toJson }}
 {{- end }}
 
+{{/* Goes before a command, which must not start afresh where there has been data. */}}
+{{- define "unlessDataIsGone" -}}
+{{- with .Values.holds -}}
+- sh
+- -c
+- |
+  if [ -n "$LAKEHOUSE_DATA_HINT" ] && [ ! -e "$0" ]; then
+    echo "FATAL $0 held the data of {{ $.Release.Name }}, and is gone: $LAKEHOUSE_DATA_HINT"
+    exit 1
+  fi
+  exec "$@"
+- {{ include "literal" . }}
+{{- end }}
+{{- end }}
+
 {{/* What the service and its setup tasks share. */}}
 {{- define "container" -}}
 image: {{ .Values.image | toJson }}
@@ -25,6 +40,11 @@ env:
   - name: {{ $name | toJson }}
     valueFrom:
       secretKeyRef: { name: {{ $.Values.secret }}, key: {{ $key }} }
+{{- end }}
+{{- if .Values.holds }}
+  - name: LAKEHOUSE_DATA_HINT
+    valueFrom:
+      configMapKeyRef: { name: {{ .Release.Name }}-has-data, key: hint, optional: true }
 {{- end }}
 volumeMounts:
   - { name: config, mountPath: {{ .Values.paths.config }}, readOnly: true }

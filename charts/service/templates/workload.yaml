@@ -28,6 +28,7 @@ spec:
 {{- range $service.setup }}
         - name: {{ .name }}
           command:
+            {{- include "unlessDataIsGone" $ | nindent 12 }}
 {{- if .creates }}
             - sh
             - -c
@@ -42,6 +43,7 @@ spec:
       containers:
         - name: {{ .Release.Name }}
           command:
+            {{- include "unlessDataIsGone" . | nindent 12 }}
 {{- range $service.command }}
             - {{ include "literal" . }}
 {{- end }}

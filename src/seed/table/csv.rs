@@ -13,7 +13,7 @@ use regex::Regex;
 use super::column_name;
 use super::survey::{Field, Header, Sink};
 use crate::error::Problem;
-use crate::stack::seed::CsvOptions;
+use crate::stack::seed::{CsvOptions, Quote};
 
 pub const ROW_LIMIT: u64 = 16 << 20;
 const SAMPLE_SIZE: u64 = 1 << 20;
@@ -22,23 +22,40 @@ const SAMPLE_ROWS: usize = 200;
 const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
 /// Read after the file. Only a quote that was never closed keeps it from being a row of its own.
 const END: &str = "\r\n\u{1}";
+const QUOTES_AS_TEXT: &str = "`csv: { quote: none }` reads quotes as text, and every line as a row";
 
-fn reader<R: Read>(input: R, delimiter: u8) -> csv::Reader<R> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(input)
+fn reader<R: Read>(input: R, delimiter: u8, options: &CsvOptions) -> csv::Reader<R> {
+    ReaderBuilder::new()
+        .delimiter(delimiter)
+        .quoting(options.quote != Some(Quote::None))
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(input)
 }
 
 fn filled(row: &ByteRecord) -> usize {
     row.iter().filter(|cell| !cell.trim_ascii().is_empty()).count()
 }
 
+/// Only what is in the header can be the delimiter, if the user has said which line that is.
+fn candidates(sample: &[u8], options: &CsvOptions) -> Vec<u8> {
+    let header = options.header.and_then(|line| sample.split(|byte| *byte == b'\n').nth(line.checked_sub(1)? as usize));
+    match (options.delimiter, header.filter(|line| !line.trim_ascii().is_empty())) {
+        (Some(given), _) => vec![given as u8],
+        (None, Some(header)) => DELIMITERS.into_iter().filter(|delimiter| header.contains(delimiter)).collect(),
+        (None, None) => DELIMITERS.to_vec(),
+    }
+}
+
 /// The delimiter that gives the most rows one width, and that width.
-fn shape(sample: &[u8], given: Option<char>) -> (u8, usize) {
-    let candidates = given.map_or(DELIMITERS.to_vec(), |given| vec![given as u8]);
-    let (fallback, lines) =
-        (candidates[candidates.len() - 1], sample.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty()));
+fn shape(sample: &[u8], options: &CsvOptions) -> (u8, usize) {
+    let (candidates, given) = (candidates(sample, options), options.delimiter);
+    let fallback = candidates.last().copied().unwrap_or(b',');
+    let lines = sample.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty());
     let shapes = candidates.into_iter().filter_map(|delimiter| {
         let mut counts = BTreeMap::<usize, usize>::new();
-        let rows = reader(sample, delimiter).into_byte_records().map_while(Result::ok).filter(|row| filled(row) > 0);
+        let rows =
+            reader(sample, delimiter, options).into_byte_records().map_while(Result::ok).filter(|row| filled(row) > 0);
         rows.take(SAMPLE_ROWS).for_each(|row| *counts.entry(row.len()).or_default() += 1);
         let (width, rows) = counts.into_iter().max_by_key(|(width, rows)| (*rows, *width))?;
         (width > 1).then_some((rows, delimiter, width))
@@ -59,11 +76,31 @@ fn is_header(row: &ByteRecord, width: usize) -> bool {
     names * 2 > width && !(row[0].starts_with(b"#") && row.len() != width)
 }
 
+/// Whether a row with a line break in a field may as well be several rows, joined by two stray quotes.
+fn has_swallowed_rows(row: &ByteRecord, delimiter: u8) -> bool {
+    if row.len() < 2 || !row.as_slice().contains(&b'\n') {
+        return false;
+    }
+    // Prose has commas too, as in `1,"Main St\nLondon, UK"`, but a space follows them, and `London` is no number.
+    let outline = |(column, cell): (usize, &[u8])| {
+        let is_number = cell.iter().any(u8::is_ascii_digit) && !cell.iter().any(u8::is_ascii_alphabetic);
+        let is_quoted = row.get(column).is_some_and(|field| field.contains(&b'\n'));
+        (delimiter != b'\t').then(|| (is_number && !is_quoted, cell.starts_with(b" ")))
+    };
+    let unquoted = row.iter().collect::<Vec<_>>().join(&delimiter);
+    let lines = unquoted.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    let lines: Vec<Vec<_>> =
+        lines.map(|line| line.split(|byte| *byte == delimiter).enumerate().map(outline).collect()).collect();
+    let is_whole = |line: &Vec<_>| line.len() == row.len();
+    lines.len() > 1 && lines.iter().all(is_whole) && lines.first() == lines.last()
+}
+
 struct Rows<'a> {
     reader: csv::Reader<std::io::Take<std::io::Chain<fs_err::File, &'static [u8]>>>,
     /// To look again at a row as it is written.
     file: fs_err::File,
     delimiter: u8,
+    quote: Option<Quote>,
     name: &'a str,
     /// The reader stops within such a line ending, and after any other.
     has_crlf: bool,
@@ -126,13 +163,21 @@ impl Rows<'_> {
                 return Ok(None);
             }
             if is_open {
-                bail!(self.fault(self.line, "a quote is never closed"));
+                bail!(self.fault(self.line, "a quote is never closed").hint(QUOTES_AS_TEXT));
             }
-            if !self.is_quoted_properly(&row)? {
+            if self.quote != Some(Quote::None) && !self.is_quoted_properly(&row)? {
                 bail!(
                     self.fault(self.line, "a field starts with a quote, and does not end with one")
-                        .hint("quote all of it, and double each quote within")
+                        .hint(format!("quote all of it, and double each quote within; or {QUOTES_AS_TEXT}"))
                 );
+            }
+            if self.quote.is_none() && has_swallowed_rows(&row, self.delimiter) {
+                let fault = format!(
+                    "a quote here is closed only on line {}, and each line between looks like a row",
+                    self.line + within
+                );
+                let hint = format!("{QUOTES_AS_TEXT}, and `quote: double` takes these lines as one field");
+                bail!(self.fault(self.line, fault).hint(hint));
             }
             if filled(&row) > 0 {
                 let text = StringRecord::from_byte_record(row).ok().filter(|row| !row.as_slice().contains('\0'));
@@ -165,11 +210,19 @@ fn is_total(row: &StringRecord) -> bool {
 pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink) -> Result<()> {
     let mut sample = Vec::new();
     fs_err::File::open(path)?.take(SAMPLE_SIZE).read_to_end(&mut sample)?;
-    let (delimiter, width) = shape(&sample, options.delimiter);
+    let (delimiter, width) = shape(&sample, options);
     let has_crlf = sample.iter().position(|byte| *byte == b'\n').is_some_and(|end| sample[..end].ends_with(b"\r"));
     let input = fs_err::File::open(path)?.chain(&END.as_bytes()[usize::from(!has_crlf)..]).take(0);
-    let mut rows =
-        Rows { reader: reader(input, delimiter), file: fs_err::File::open(path)?, delimiter, name, has_crlf, line: 0 };
+    let mut rows = Rows {
+        reader: reader(input, delimiter, options),
+        file: fs_err::File::open(path)?,
+        delimiter,
+        quote: options.quote,
+        name,
+        has_crlf,
+        line: 0,
+    };
+    let mut doubtful_title = None;
     let (first, line) = loop {
         let (row, line) = rows.next()?.with_context(|| {
             Problem::input(format!("{name} has no header")).hint("give its line, as in `csv: { header: 1 }`")
@@ -177,6 +230,10 @@ pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink)
         if options.header.map_or(is_header(row.as_byte_record(), width), |given| line >= given) {
             break (row, line);
         }
+        // Padding to the table's width, or one of these marks, shows that it is not the real header.
+        let is_marked = row.len() == width || row[0].starts_with('#') || row[0].starts_with("sep=");
+        let first_line = doubtful_title.map_or(line, |(first_line, _)| first_line);
+        doubtful_title = (options.header.is_none() && !is_marked).then_some((first_line, line));
         sink.note(format!(
             "{name}:{line}: left out as a title: {:.60}",
             row.iter().collect::<Vec<_>>().join(" ").trim_end()
@@ -199,7 +256,9 @@ pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink)
     // Spaces around every name are the file's layout, and so are those around its values.
     let is_padded = first.len() > 1 && first.iter().skip(1).all(|cell| cell.starts_with(' '));
     let needed = names.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |last| last + 1);
-    sink.header(Header { names, line, delimiter }, &columns)?;
+    // So does a blank line after it.
+    let rival = doubtful_title.filter(|(_, last_line)| last_line + 1 == line).map(|(first_line, _)| first_line);
+    sink.header(Header { names, line, delimiter, rival }, &columns)?;
 
     let mut held = VecDeque::from_iter((!has_header).then(|| (first.clone(), line)));
     loop {

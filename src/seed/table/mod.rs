@@ -2,12 +2,14 @@
 
 mod csv;
 mod json;
+mod present;
 mod stage;
 mod survey;
 mod values;
 
 use anyhow::{Context, Result, bail};
 
+use self::present::present;
 use self::stage::{Column, Staged};
 use super::inspect::SourceFile;
 use super::record::{Record, Table};
@@ -26,33 +28,17 @@ const STAGING_TABLE: &str = "lakehouse_staging_";
 const STAGING: &str = "staging/";
 /// Marks a seed's queries, which go on running if the command that sent them is killed.
 const QUERY_SOURCE: &str = "lakehouse-seed";
+/// Raised with each fix to how text is read, so that a table that was misread is not taken to be unchanged.
+const TEXT_READER: &str = "-2";
 
 /// In lower case, as Trino has them, and with underscores for spaces.
 fn column_name(written: &str) -> String {
     written.split_whitespace().collect::<Vec<_>>().join("_").to_lowercase()
 }
 
-/// A table's current snapshot.
-struct Present {
-    snapshot: String,
-    /// The Trino query that made it, if one did.
-    query: Option<String>,
-}
-
-async fn present(trino: &Trino, schema: &str, table: &str) -> Result<Option<Present>> {
-    let of = |suffix: &str| format!("lakehouse.{}.{}", identifier(schema), identifier(&format!("{table}${suffix}")));
-    let sql = format!(
-        "SELECT snapshot_id, element_at(summary, 'trino_query_id') FROM {} JOIN {} USING (snapshot_id) WHERE name = 'main'",
-        of("snapshots"),
-        of("refs")
-    );
-    match trino.first_rows(&sql, usize::MAX).await {
-        Err(error) if crate::trino::is_not_found(&error) => Ok(None),
-        result => Ok(result?.rows.first().map(|row| Present {
-            snapshot: row[0].text().unwrap_or_default().into_owned(),
-            query: row[1].text().map(String::from),
-        })),
-    }
+fn made_from(source: &Source, files: &[SourceFile]) -> String {
+    let is_text = files.iter().all(|file| file.facts.footer.is_none());
+    source.fingerprint_of(files, true) + if is_text { TEXT_READER } else { "" }
 }
 
 /// The caller completes `record` and writes it. Returns whether there was anything to do.
@@ -65,7 +51,7 @@ pub async fn load(
     step: &Step,
 ) -> Result<bool> {
     let (schema, table) = source.seed.table_name().context("the seed has no table")?;
-    let (name, made_from) = (format!("lakehouse.{schema}.{table}").to_lowercase(), source.fingerprint_of(files, true));
+    let (name, made_from) = (format!("lakehouse.{schema}.{table}").to_lowercase(), made_from(source, files));
     let trino =
         instance.trino().await?.with_source(QUERY_SOURCE).with_property("hive.timestamp_precision", "MICROSECONDS");
     stop_orphans(&trino).await?;
@@ -76,7 +62,14 @@ pub async fn load(
         recorded.snapshot.as_ref() == Some(&before.snapshot)
             || (recorded.query.is_some() && recorded.query == before.query)
     });
-    if is_ours && record.is_complete && recorded.is_some_and(|recorded| recorded.made_from == made_from) {
+    let is_altered = match before.as_ref().filter(|_| is_ours) {
+        Some(before) => before.has_altered_columns(s3).await?,
+        None => false,
+    };
+    if is_altered {
+        step.reporter
+            .confirm(&format!("The columns of {name} have changed since seed {} wrote it. Replace it?", source.name))?;
+    } else if is_ours && record.is_complete && recorded.is_some_and(|recorded| recorded.made_from == made_from) {
         return Ok(false);
     }
     if before.is_some() && !is_ours {

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use indexmap::IndexMap;
 
 use super::column_name;
-use super::values::{READINGS, Reading, Shape, is_null_mark};
+use super::values::{READINGS, Reading, Shape, is_in_range, is_null_mark};
 use crate::error::Problem;
 use crate::stack::seed::{CsvOptions, DateOrder, DecimalMark, Seed};
 
@@ -29,6 +29,8 @@ pub struct Header {
     pub names: Vec<String>,
     pub line: u64,
     pub delimiter: u8,
+    /// An earlier line that was left out as a title, and could be the header itself.
+    pub rival: Option<u64>,
 }
 
 pub trait Sink {
@@ -48,6 +50,10 @@ struct Fit {
     /// As `file:line`, with the value.
     first_miss: Option<(String, String)>,
     shape: Shape,
+    /// The first that is more than the column's given type can hold.
+    first_overflow: Option<(String, String)>,
+    /// For a reading that the user stated: whether any value is of another kind altogether.
+    has_other_kind: bool,
 }
 
 #[derive(Default)]
@@ -92,10 +98,14 @@ impl Conclusion {
 
 pub struct Survey {
     options: CsvOptions,
+    /// How the user says that numbers and dates are written.
+    stated: Vec<Reading>,
     is_csv: bool,
     given_types: BTreeMap<String, String>,
     file: String,
     first_header: Option<(String, Header)>,
+    /// A file, with the lines of its header's rival and of its header.
+    doubtful_header: Option<(String, u64, u64)>,
     columns: IndexMap<String, Tally>,
     pub rows: u64,
     pub notes: Vec<String>,
@@ -109,6 +119,11 @@ fn suits(reading: Reading, sql_type: &str) -> bool {
         Reading::Date(_) => &["date", "timestamp"],
     };
     prefixes.iter().any(|prefix| sql_type.starts_with(prefix))
+}
+
+/// A year in front can be read in only one way, and so contradicts nothing.
+fn is_ruled_out(reading: Reading, stated: &[Reading]) -> bool {
+    reading != Reading::Date(DateOrder::Ymd) && stated.iter().any(|own| own.noun() == reading.noun() && *own != reading)
 }
 
 impl Sink for Survey {
@@ -129,6 +144,9 @@ impl Sink for Survey {
             }
             tally.header = tally.header.take().or(written);
         }
+        if let Some(rival) = header.rival {
+            self.doubtful_header.get_or_insert((self.file.clone(), rival, header.line));
+        }
         self.first_header.get_or_insert((self.file.clone(), header));
         Ok(())
     }
@@ -144,10 +162,12 @@ impl Sink for Survey {
         if self.columns.len() == COLUMN_LIMIT {
             bail!(Problem::input(format!("{} has more than the limit of {COLUMN_LIMIT} columns", self.file)));
         }
-        Ok(self
-            .columns
-            .insert_full(name.to_owned(), Tally { given_type: self.given_types.get(name).cloned(), ..Tally::default() })
-            .0)
+        let fits = READINGS.map(|reading| Fit {
+            misses: if is_ruled_out(reading, &self.stated) { u64::MAX } else { 0 },
+            ..Fit::default()
+        });
+        let tally = Tally { given_type: self.given_types.get(name).cloned(), fits, ..Tally::default() };
+        Ok(self.columns.insert_full(name.to_owned(), tally).0)
     }
 
     fn field(&mut self, column: usize, field: Field) -> Result<()> {
@@ -158,15 +178,25 @@ impl Sink for Survey {
         }
         tally.values += 1;
         let (here, mut earlier) = (|| (format!("{}:{}", self.file, field.line), format!("{text:.60}")), None);
-        for (reading, fit) in READINGS.iter().zip(&mut tally.fits).filter(|(_, fit)| fit.misses <= STRAYS) {
+        for (reading, fit) in READINGS.iter().zip(&mut tally.fits) {
             // JSON has no dates of its own, and its other strings are meant as strings.
             let may_be = !field.is_string || tally.given_type.is_some() || *reading == Reading::Date(DateOrder::Ymd);
-            let Some((spelt, shape)) = may_be.then(|| reading.read(text)).flatten() else {
+            let is_stated = self.stated.contains(reading);
+            fit.has_other_kind = fit.has_other_kind || (is_stated && !(may_be && reading.resembles(text)));
+            if fit.misses > STRAYS {
+                continue;
+            }
+            let is_usual =
+                |(_, shape): &(_, Shape)| is_stated || !(shape.has_dots && *reading == Reading::Date(DateOrder::Mdy));
+            let Some((spelt, shape)) = may_be.then(|| reading.read(text)).flatten().filter(is_usual) else {
                 fit.misses += 1;
                 fit.first_miss.get_or_insert_with(here);
                 continue;
             };
             fit.shape.widen(shape);
+            if tally.given_type.as_ref().is_some_and(|given| !is_in_range(&spelt, given)) {
+                fit.first_overflow.get_or_insert_with(here);
+            }
             if earlier.as_ref().is_some_and(|earlier| *earlier != spelt) || shape.has_short_year {
                 tally.first_doubt.get_or_insert_with(here);
             }
@@ -182,6 +212,10 @@ impl Sink for Survey {
 }
 
 impl Tally {
+    fn fit(&self, reading: Reading) -> &Fit {
+        &self.fits[READINGS.iter().position(|own| *own == reading).expect("every reading is listed")]
+    }
+
     /// Those that take every value.
     fn readings(&self) -> impl Iterator<Item = (Reading, &Shape)> {
         let all = READINGS.into_iter().zip(&self.fits).filter(|(_, fit)| fit.misses == 0 && self.values > 0);
@@ -196,10 +230,16 @@ impl Survey {
             seed.columns.iter().map(|(name, sql_type)| (column_name(name), sql_type.to_lowercase())).collect();
         Self {
             options: seed.csv,
+            // JSON's own numbers have a point, whatever its strings have.
+            stated: [seed.csv.decimal.filter(|_| is_csv).map(Reading::Number), seed.csv.dates.map(Reading::Date)]
+                .into_iter()
+                .flatten()
+                .collect(),
             is_csv,
             given_types,
             file: String::new(),
             first_header: None,
+            doubtful_header: None,
             columns: IndexMap::new(),
             rows: 0,
             notes: Vec::new(),
@@ -237,6 +277,15 @@ impl Survey {
         let as_text = format!("`columns: {{ {name}: varchar }}` keeps it as text");
         let mut readings: Vec<_> = tally.readings().collect();
         let Some(&(first, shape)) = readings.first() else {
+            for &stated in &self.stated {
+                if let Fit { first_miss: Some((place, value)), has_other_kind: false, .. } = tally.fit(stated)
+                    && tally.given_type.as_ref().is_none_or(|given| suits(stated, given))
+                {
+                    let (noun, option) = (stated.noun(), stated.option());
+                    let fault = format!("{place}: `{value}` in column {name} is not {noun} as `{option}` has them");
+                    bail!(Problem::input(fault).hint(format!("correct it or the option, or {as_text}")));
+                }
+            }
             let is_expected = |reading: Reading, fit: &Fit| match &tally.given_type {
                 Some(given) => suits(reading, given),
                 None => fit.misses <= STRAYS && tally.values >= REGULARS && !fit.shape.is_code,
@@ -272,6 +321,9 @@ impl Survey {
                     .hint(format!("give all of them one, or {as_text}"))
             );
         }
+        if self.stated.contains(&first) {
+            return Ok(Some((first, *shape)));
+        }
         let is_comma = first == Reading::Number(DecimalMark::Comma);
         if !is_comma && (tally.first_doubt.is_none() || readings.len() == 1) {
             return Ok(Some((first, *shape)));
@@ -306,6 +358,11 @@ impl Survey {
         let (conventions, mut all) = (self.conventions(), IndexMap::new());
         for (name, tally) in &self.columns {
             let chosen = self.choose(name, tally, &conventions)?;
+            if let Some((place, value)) = chosen.and_then(|(reading, _)| tally.fit(reading).first_overflow.as_ref()) {
+                let given = tally.given_type.as_deref().unwrap_or_default();
+                let fault = format!("{place}: `{value}` does not fit column {name}, which is {given}");
+                bail!(Problem::input(fault).hint("correct it, or give the column another type under `columns:`"));
+            }
             let sql_type = chosen.map_or("varchar".to_owned(), |(reading, shape)| reading.sql_type(&shape));
             let given = tally.given_type.as_deref().unwrap_or_default();
             let conclusion = Conclusion {
@@ -344,6 +401,12 @@ impl Survey {
                 Problem::input(format!("{file}:{line}: this looks like a row of data, not the columns' names"))
                     .hint(hint)
             );
+        }
+        // Names above numbers or dates are plainly a header. Above more text, they may be the first row.
+        if let Some((file, rival, line)) = self.doubtful_header.as_ref().filter(|_| fitting.is_empty()) {
+            let hint =
+                format!("write `csv: {{ header: {rival} }}` if it is the header, or `header: {line}` if it is a title");
+            bail!(Problem::input(format!("{file}:{rival}: this may be the header, or a title above one")).hint(hint));
         }
         Ok(all)
     }

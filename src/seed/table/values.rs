@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 use regex::Regex;
 
 use crate::stack::seed::{DateOrder, DecimalMark};
@@ -38,6 +39,8 @@ pub struct Shape {
     pub has_zone: bool,
     pub lacks_zone: bool,
     pub has_short_year: bool,
+    /// A date with dots, in which the day comes first unless the user says otherwise.
+    pub has_dots: bool,
 }
 
 impl Shape {
@@ -77,6 +80,32 @@ impl Reading {
         }
     }
 
+    /// Whether the text is written like a value of this kind, in this convention or another.
+    pub fn resembles(self, text: &str) -> bool {
+        match self {
+            Self::Boolean => self.read(text).is_some(),
+            Self::Number(_) => {
+                [DecimalMark::Point, DecimalMark::Comma].iter().any(|mark| number(text, *mark).is_some())
+                    && text.parse::<std::net::Ipv4Addr>().is_err()
+            }
+            Self::Date(_) => {
+                DATE.captures(text)
+                    .is_some_and(|parts| parts[1].len() == 4 || parts[3].len() == 4 || text.contains('/'))
+                    || with_month_numbered(text).is_some()
+            }
+        }
+    }
+
+    /// The option under `csv:` that asks for it.
+    pub fn option(self) -> String {
+        match self {
+            Self::Boolean => String::new(),
+            Self::Number(mark) => format!("decimal: {mark:?}"),
+            Self::Date(order) => format!("dates: {order:?}"),
+        }
+        .to_lowercase()
+    }
+
     pub fn noun(self) -> &'static str {
         match self {
             Self::Boolean => "true or false",
@@ -98,6 +127,31 @@ impl Reading {
             (Self::Number(_), _) => "varchar",
         }
         .to_owned()
+    }
+}
+
+/// Whether a number, as `read` spells it, is within what a column of the type can hold.
+pub fn is_in_range(spelt: &str, sql_type: &str) -> bool {
+    let holds = |test: &dyn Fn(BigDecimal) -> bool| spelt.parse().map_or(true, test);
+    let fits_bits = |bits: u32| {
+        holds(&|number| {
+            number.is_integer() && number.to_i64().is_some_and(|whole| matches!(whole >> (bits - 1), 0 | -1))
+        })
+    };
+    let mut parts = sql_type.split(['(', ',', ')']).map(str::trim);
+    match (
+        parts.next().unwrap_or_default(),
+        [(); 2].map(|()| parts.next().and_then(|digits| digits.parse::<i64>().ok())),
+    ) {
+        ("tinyint", _) => fits_bits(8),
+        ("smallint", _) => fits_bits(16),
+        ("int" | "integer", _) => fits_bits(32),
+        ("bigint", _) => fits_bits(64),
+        ("decimal", [Some(precision), scale]) => holds(&|number| {
+            number.with_scale_round(scale.unwrap_or(0).min(38), RoundingMode::HalfUp).digits().cast_signed()
+                <= precision
+        }),
+        _ => true,
     }
 }
 
@@ -155,12 +209,13 @@ fn with_month_numbered(text: &str) -> Option<String> {
     ))
 }
 
+static DATE: LazyLock<Regex> = LazyLock::new(|| {
+    let time = r"(\d{1,2}):(\d\d)(?::(\d\d)(\.\d{1,9})?)? ?([AaPp][Mm])? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?";
+    Regex::new(&format!(r"(?-u)^(\d{{1,4}})[-/.](\d{{1,2}})[-/.](\d{{1,4}})(?:[T ]{time})?$"))
+        .expect("the pattern is fixed and valid")
+});
+
 fn date(text: &str, order: DateOrder) -> Option<(String, Shape)> {
-    static DATE: LazyLock<Regex> = LazyLock::new(|| {
-        let time = r"(\d{1,2}):(\d\d)(?::(\d\d)(\.\d{1,9})?)? ?([AaPp][Mm])? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?";
-        Regex::new(&format!(r"(?-u)^(\d{{1,4}})[-/.](\d{{1,2}})[-/.](\d{{1,4}})(?:[T ]{time})?$"))
-            .expect("the pattern is fixed and valid")
-    });
     let parts = DATE.captures(text)?;
     let part = |group| parts.get(group).map_or("", |found| found.as_str());
     let [year, month, day] = match order {
@@ -169,16 +224,16 @@ fn date(text: &str, order: DateOrder) -> Option<(String, Shape)> {
         DateOrder::Mdy => [3, 1, 2],
     }
     .map(part);
-    // With dots it would be a version, and with dots the day always comes first.
+    // With dots it would be a version.
     let has_short_year = year.len() == 2 && order != DateOrder::Ymd && text.contains('/');
-    let is_dotted = text[part(1).len()..].starts_with('.');
-    ((year.len() == 4 || has_short_year) && day.len() <= 2 && !(is_dotted && order == DateOrder::Mdy)).then_some(())?;
+    ((year.len() == 4 || has_short_year) && day.len() <= 2).then_some(())?;
     let date = jiff::civil::Date::new(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?).ok()?;
     let shape = Shape {
         has_time: !part(4).is_empty(),
         has_zone: !part(9).is_empty(),
         lacks_zone: part(9).is_empty(),
         has_short_year,
+        has_dots: text[part(1).len()..].starts_with('.'),
         ..Shape::default()
     };
     if !shape.has_time {
@@ -224,6 +279,13 @@ mod tests {
             let german = english.replace('.', "x").replace(',', ".").replace('x', ",");
             prop_assert_eq!(number(&english, DecimalMark::Point).unwrap().0, format!("-{whole}.{fraction}"));
             prop_assert_eq!(number(&german, DecimalMark::Comma).unwrap().0, format!("-{whole}.{fraction}"));
+        }
+
+        #[test]
+        fn a_type_holds_what_rust_says_it_does(whole in prop_oneof![-200..200i64, any::<i32>().prop_map(|n| i64::from(n) * 2)]) {
+            let fits = |sql_type| is_in_range(&whole.to_string(), sql_type);
+            prop_assert_eq!([fits("tinyint"), fits("integer")], [i8::try_from(whole).is_ok(), i32::try_from(whole).is_ok()]);
+            prop_assert_eq!(fits("decimal(4, 2)"), whole.abs() < 100);
         }
 
         #[test]

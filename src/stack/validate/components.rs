@@ -13,6 +13,8 @@ use crate::stack::release::Chart;
 use crate::yaml::Mistakes;
 
 const MIN_MIB: u64 = 64;
+const CONNECTORS: [&str; 2] = ["hive", "iceberg"];
+const BUILT_IN_CATALOGS: [&str; 2] = ["hive", "lakehouse"];
 
 pub fn check(file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
     if file.components.is_empty() {
@@ -86,6 +88,26 @@ fn check_settings(component: &Component, settings: &Settings, mistakes: &mut Mis
             &["catalogs", catalog],
             format!("`{catalog}` cannot name a catalog; use lower-case letters, digits and underscores"),
         );
+    }
+    // A plugin folder of the user's own may hold any connector.
+    for (catalog, properties) in settings.catalogs.iter().filter(|_| !settings.config.contains_key("plugin.dir")) {
+        let installed = CONNECTORS.join(" and ");
+        match properties.get("connector.name") {
+            _ if catalog == "system" => {
+                add(&["catalogs", catalog], "`system` is Trino's own catalog; choose another name".to_owned())
+            }
+            Some(connector) if !CONNECTORS.contains(&connector.as_str()) => {
+                let fault = format!("the connector `{connector}` is not installed; only {installed} are");
+                add(&["catalogs", catalog, "connector.name"], fault);
+            }
+            None if !BUILT_IN_CATALOGS.contains(&catalog.as_str()) => {
+                add(
+                    &["catalogs", catalog],
+                    format!("catalog `{catalog}` needs a `connector.name`; {installed} are installed"),
+                );
+            }
+            _ => {}
+        }
     }
     for bucket in &settings.buckets {
         if bucket == INTERNAL_BUCKET {

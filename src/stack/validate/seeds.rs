@@ -30,6 +30,11 @@ fn is_type(text: &str) -> bool {
     depth == Some(0) && text.starts_with(|c: char| c.is_ascii_alphabetic())
 }
 
+fn other_scheme(source: &str) -> Option<&str> {
+    let (scheme, _) = source.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))?;
+    (!["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known))).then_some(scheme)
+}
+
 pub fn check(name: &str, seed: &Seed, buckets: &BTreeSet<&str>, mistakes: &mut Mistakes) {
     let mut add = |keys: &[&str], fault: &str| mistakes.add(&[&["seeds", name], keys].concat(), fault);
     if seed.to.is_some() == seed.table.is_some() {
@@ -38,7 +43,18 @@ pub fn check(name: &str, seed: &Seed, buckets: &BTreeSet<&str>, mistakes: &mut M
     if let Some(bucket) = seed.to.as_ref().map(|to| &to.bucket).filter(|bucket| !buckets.contains(bucket.as_str())) {
         add(&["to"], &format!("no bucket `{bucket}`; add it to `components.minio.buckets`"));
     }
-    match seed.origins(false) {
+    let origins = seed.origins(false);
+    let sources = origins.iter().flatten().map(|origin| ("from", &origin.from));
+    let sources = sources.chain(seed.sample.iter().map(|sample| ("sample", sample)));
+    // The rest of the address is left out, as it may hold a password.
+    for (key, scheme) in sources.filter_map(|(key, source)| Some((key, other_scheme(source)?))).collect::<BTreeSet<_>>()
+    {
+        add(
+            &[key],
+            &format!("a seed cannot read `{scheme}://`; name a file, a folder, a glob, or an http or https URL"),
+        );
+    }
+    match origins {
         Ok(origins)
             if origins.iter().flat_map(|origin| origin.prefix.split('/')).any(|part| part == "." || part == "..") =>
         {

@@ -76,6 +76,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn only_the_tools_of_people_count_as_edits() {
+        let counts = |manager| is_person(&json!({ "manager": manager }));
+        assert_eq!(["kubectl-edit", "k9s", "kubectl-rollout", "istio"].map(counts), [true, true, false, false]);
+    }
+
+    #[test]
     fn what_the_server_adds_drops_or_respells_is_no_drift() {
         let applied = json!({ "a": { "resources": { "memory": "2048Mi", "cpu": 0.5 }, "list": [{ "x": 1 }], "off": false, "none": {}, "blank": "" } });
         let mut live = json!({ "a": { "resources": { "memory": "2Gi", "cpu": "500m" }, "list": [{ "x": 1, "y": 2 }], "blank": "default" } });

@@ -2,6 +2,7 @@
 
 mod api;
 mod chart;
+mod data_mark;
 mod docker;
 mod drift;
 mod existing;
@@ -209,6 +210,12 @@ impl Target for Kubernetes<'_> {
         }
     }
 
+    fn release(&self) {
+        if let Host::Existing(existing) = &self.host {
+            existing.release_lease();
+        }
+    }
+
     async fn credentials(&self) -> Result<Credentials> {
         match &self.host {
             Host::Kind(_) => Credentials::read(&self.project.state_folder()),
@@ -276,6 +283,14 @@ impl Target for Kubernetes<'_> {
 
     async fn start(&self, launch: &Launch<'_>, step: &Step) -> Result<()> {
         self.start_service(launch, step).await
+    }
+
+    async fn mark_data(&self, component: &Component) -> Result<()> {
+        self.set_data_mark(component).await
+    }
+
+    async fn data_mark(&self, component: &Component) -> Result<Option<String>> {
+        self.find_data_mark(component).await
     }
 
     async fn watch(&self, component: &Component) -> Result<Observations> {

@@ -25,6 +25,7 @@ impl Kubernetes<'_> {
             (_, None) => {}
             (Host::Kind(kind), Some(_)) => {
                 cluster.apply(objects::folder_volume(component, &kind.data_folder(component).await?)).await?;
+                self.copy_data_mark(component, &kind.data_mark(component)).await?;
             }
             (Host::Existing(existing), Some(size)) => {
                 cluster.apply([objects::claim(component, &namespace, size, existing.storage_class())]).await?;
@@ -102,6 +103,7 @@ impl Kubernetes<'_> {
             "memory": format!("{}Mi", template::memory_mib(component, settings).unwrap_or_default()),
             "secret": objects::SECRET,
             "claim": component.has_volume().then(|| objects::claim_name(component)),
+            "holds": component.has_volume().then(|| self.site().paths.data.join(&component.holds)),
             "group": image::USER_ID,
             "nodes": self.main_nodes().await?,
             "workerNodes": self.any_nodes().await?,

@@ -38,7 +38,8 @@ impl<'a> Local<'a> {
     }
 
     fn service(&self, component: &Component) -> LocalService {
-        LocalService::new(self.folder.join(&component.name), component)
+        let made = DataMark::new(&self.project.state_folder(), &format!("local-{}", component.name));
+        LocalService::new(self.folder.join(&component.name), component, made)
     }
 
     async fn runtime(&self, component: &Component, step: &Step) -> Result<(Runtime, PathBuf)> {
@@ -97,8 +98,15 @@ impl Target for Local<'_> {
         let service = self.service(launch.component);
         service.stop().await?;
         self.ports.require_free(launch.component)?;
-        let made = DataMark::new(&self.project.state_folder(), &format!("local-{}", launch.component.name));
-        service.start(launch, prefix, &made).await
+        service.start(launch, prefix).await
+    }
+
+    async fn mark_data(&self, component: &Component) -> Result<()> {
+        self.service(component).made.set()
+    }
+
+    async fn data_mark(&self, component: &Component) -> Result<Option<String>> {
+        Ok(self.service(component).made.hint_if_set())
     }
 
     async fn inspect(&self, component: &Component) -> Result<Found> {

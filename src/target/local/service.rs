@@ -34,6 +34,9 @@ pub struct LocalService {
     folder: PathBuf,
     drops_root: bool,
     stop_signal: Signal,
+    /// What must exist once `made` is set.
+    holds: PathBuf,
+    pub made: DataMark,
 }
 
 fn paths_in(folder: &Path, runtime: PathBuf) -> Paths {
@@ -42,8 +45,10 @@ fn paths_in(folder: &Path, runtime: PathBuf) -> Paths {
 }
 
 impl LocalService {
-    pub fn new(folder: PathBuf, component: &Component) -> Self {
+    pub fn new(folder: PathBuf, component: &Component, made: DataMark) -> Self {
         Self {
+            holds: paths_in(&folder, PathBuf::new()).data.join(&component.holds),
+            made,
             process: Process::new(folder.clone()),
             folder,
             drops_root: account::must_drop_root(component),
@@ -76,6 +81,10 @@ impl LocalService {
         self.record().exists() || self.is_running().unwrap_or(false)
     }
 
+    fn has_lost_its_data(&self) -> bool {
+        self.made.is_set() && !self.holds.exists()
+    }
+
     /// Returns whether it was running.
     pub async fn stop(&self) -> Result<bool> {
         try_join_all(self.workers().map(async |worker| worker.stop(self.stop_signal).await)).await?;
@@ -84,8 +93,12 @@ impl LocalService {
         Ok(was_running)
     }
 
-    pub async fn start(&self, launch: &Launch<'_>, runtime: PathBuf, made: &DataMark) -> Result<()> {
-        self.lay_out(launch, &paths_in(&self.folder, runtime.clone()), made)?;
+    pub async fn start(&self, launch: &Launch<'_>, runtime: PathBuf) -> Result<()> {
+        if self.has_lost_its_data() {
+            let problem = format!("{} held the data of {}, and is gone", self.holds.display(), launch.component.name);
+            bail!(Problem::failure(problem).hint(self.made.hint()));
+        }
+        self.lay_out(launch, &paths_in(&self.folder, runtime.clone()))?;
         self.process.rotate_log()?;
         let paths = self.paths(runtime);
         for task in &launch.service.setup {
@@ -108,7 +121,7 @@ impl LocalService {
         files::write_json(&self.record(), &started)
     }
 
-    fn lay_out(&self, launch: &Launch, paths: &Paths, made: &DataMark) -> Result<()> {
+    fn lay_out(&self, launch: &Launch, paths: &Paths) -> Result<()> {
         let hand_over = |path: &Path| if self.drops_root { account::hand_over(path) } else { Ok(()) };
         // The stack's folder, above this one, is what keeps other users out.
         files::create_dir_with_mode(&self.folder, 0o755)?;
@@ -118,17 +131,8 @@ impl LocalService {
         }
         hand_over(&paths.scratch)?;
         if launch.component.has_volume() {
-            if made.is_set() && !paths.data.exists() {
-                let problem =
-                    format!("{} held the data of {}, and is gone", paths.data.display(), launch.component.name);
-                bail!(
-                    Problem::failure(problem)
-                        .hint("put it back, or create that folder to start empty and then restore a snapshot")
-                );
-            }
             files::create_dir_with_mode(&paths.data, 0o700)?;
             hand_over(&paths.data)?;
-            made.set()?;
         }
         for name in &launch.service.stale_files {
             files::if_present(fs_err::remove_file(paths.data.join(name)))?;
@@ -180,6 +184,8 @@ impl LocalService {
         };
         let health = if !self.process.is_alive()? {
             Health::Failed("its process exited".to_owned())
+        } else if self.has_lost_its_data() {
+            Health::Failed("its data is gone".to_owned())
         } else if self.workers().filter(|worker| worker.is_alive().unwrap_or(false)).count() < started.workers as usize
         {
             Health::Failed("one of its workers exited".to_owned())

@@ -13,16 +13,19 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::events::Reporter;
-use crate::target::kubernetes::api::has_status;
+use crate::fence::{Claim, Deadline, FENCE};
+use crate::target::kubernetes::api::{OUTAGE_LIMIT, has_status};
 
 const NAME: &str = "lakehouse";
 const DURATION: Duration = Duration::from_secs(15);
+/// How long the holder counts on a renewal. The rest is for requests that are under way.
+const TRUSTED_FOR: Duration = Duration::from_secs(10);
 
 /// Released when dropped.
 pub struct Held {
     api: Api<Lease>,
     uid: Option<String>,
-    _renewing: JoinSet<()>,
+    renewing: JoinSet<()>,
 }
 
 fn now() -> String {
@@ -40,9 +43,11 @@ pub async fn acquire(api: Api<Lease>, reporter: &Reporter) -> Result<Held> {
     let uid = loop {
         let spec = json!({ "holderIdentity": holder, "leaseDurationSeconds": DURATION.as_secs(), "renewTime": now() });
         let lease = serde_json::from_value(json!({ "metadata": { "name": NAME }, "spec": spec }))?;
-        let created = api.create(&PostParams::default(), &lease).await;
+        let (deadline, created) = (Deadline::after(TRUSTED_FOR), api.create(&PostParams::default(), &lease).await);
         if !has_status(&created, 409) {
-            break created.context("cannot take the stack's Lease")?.uid();
+            let uid = created.context("cannot take the stack's Lease")?.uid();
+            FENCE.set(Claim::Until(deadline));
+            break uid;
         }
         let Some(theirs) = api.get_opt(NAME).await? else { continue };
         // Judged by whether it changes, since the holder's clock may differ from ours.
@@ -64,23 +69,42 @@ pub async fn acquire(api: Api<Lease>, reporter: &Reporter) -> Result<Held> {
     };
     let mut renewing = JoinSet::new();
     renewing.spawn(renew(api.clone(), uid.clone()));
-    Ok(Held { api, uid, _renewing: renewing })
+    Ok(Held { api, uid, renewing })
 }
 
 /// Naming the uid keeps this from renewing a Lease that has passed to someone else.
 async fn renew(api: Api<Lease>, uid: Option<String>) {
-    loop {
+    let mut renewed = Instant::now();
+    let reason = loop {
         sleep(DURATION / 5).await;
         let patch = Patch::Merge(json!({ "metadata": { "uid": uid }, "spec": { "renewTime": now() } }));
-        let _ = api.patch(NAME, &PatchParams::default(), &patch).await;
-    }
+        let deadline = Deadline::after(TRUSTED_FOR);
+        match timeout(TRUSTED_FOR, api.patch(NAME, &PatchParams::default(), &patch)).await {
+            Ok(Ok(_)) => {
+                renewed = Instant::now();
+                FENCE.set(Claim::Until(deadline));
+            }
+            Ok(refusal) if [404, 409, 422].iter().any(|code| has_status(&refusal, *code)) => {
+                break "its Lease on the stack ran out, and another command has taken it";
+            }
+            _ if renewed.elapsed() > OUTAGE_LIMIT => {
+                break "it cannot reach the cluster to renew its Lease on the stack";
+            }
+            _ => {}
+        }
+    };
+    FENCE.set(Claim::Lost(reason));
 }
 
 impl Drop for Held {
     /// If this fails, the Lease runs out by itself.
     fn drop(&mut self) {
         let ours = only(self.uid.take(), None);
-        let release = timeout(Duration::from_millis(800), self.api.delete(NAME, &ours));
+        let release = async {
+            self.renewing.shutdown().await;
+            FENCE.set(Claim::None);
+            timeout(Duration::from_millis(800), self.api.delete(NAME, &ours)).await
+        };
         let _ = tokio::task::block_in_place(|| Handle::current().block_on(release));
     }
 }

@@ -12,7 +12,6 @@ use kube::api::{DeleteParams, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::watcher;
 use kube::{Config, ResourceExt};
-use tokio::sync::OnceCell;
 
 use super::api::{self, Cluster, has_status, labelled};
 use super::forward::Forward;
@@ -25,24 +24,29 @@ use crate::packages::Platform;
 use crate::stack::catalog::{Component, catalog};
 use crate::stack::model;
 use crate::state::Credentials;
+use crate::target::Target;
 
 /// Holds the credentials that all other copies are made from, and the Lease.
 pub const HOME: &str = "lakehouse";
 
 pub struct Existing {
     settings: model::Cluster,
-    lease: OnceCell<lease::Held>,
+    lease: RefCell<Option<lease::Held>>,
     /// By component and listener.
     pub forwards: RefCell<BTreeMap<(String, String), Forward>>,
 }
 
 impl Existing {
     pub fn new(settings: &model::Cluster) -> Self {
-        Self { settings: settings.clone(), lease: OnceCell::new(), forwards: RefCell::default() }
+        Self { settings: settings.clone(), lease: RefCell::default(), forwards: RefCell::default() }
     }
 
     pub fn context(&self) -> &str {
         self.settings.context.as_deref().unwrap_or_default()
+    }
+
+    pub fn release_lease(&self) {
+        self.lease.take();
     }
 
     pub fn storage_class(&self) -> Option<&str> {
@@ -154,8 +158,11 @@ impl Kubernetes<'_> {
     }
 
     pub(super) async fn take_lease(&self, existing: &Existing) -> Result<()> {
-        let api = self.cluster().await?.within(&self.namespace(HOME));
-        existing.lease.get_or_try_init(|| lease::acquire(api, &self.project.reporter)).await.map(drop)
+        if existing.lease.borrow().is_none() {
+            let api = self.cluster().await?.within(&self.namespace(HOME));
+            existing.lease.replace(Some(lease::acquire(api, &self.project.reporter).await?));
+        }
+        Ok(())
     }
 
     /// Gives the stack its identity, unless a teammate already has. Returns whether it is new.
@@ -225,6 +232,10 @@ impl Kubernetes<'_> {
             self.helm(&step).await?.uninstall(&record.release, &record.namespace).await?;
         }
         for namespace in namespaces {
+            // The Lease goes with its namespace, which must not look like losing it.
+            if namespace == self.namespace(HOME) {
+                self.release();
+            }
             api::if_found(cluster.all::<Namespace>().delete(&namespace, &DeleteParams::default()).await)?;
         }
         let own = api::watch(cluster.all::<Namespace>(), watcher::Config::default().labels(&self.own_selector()), ());

@@ -63,6 +63,12 @@ mod tests {
     use super::*;
 
     #[test]
+    #[cfg(target_os = "linux")]
+    fn too_few_inotify_instances_come_with_their_sysctl_line() {
+        assert!(inotify(1 << 32).unwrap().fix.unwrap().starts_with("sudo sysctl fs.inotify.max_user_instances="));
+    }
+
+    #[test]
     fn a_new_node_image_needs_cgroup_v2() {
         let is_fine = |version, image| cgroups(version, image).fix.is_none();
         assert!(is_fine("1", &catalog().node_image) && is_fine("2", "kindest/node:v1.35.0@sha256:a"));

@@ -7,7 +7,7 @@ use super::Kind;
 use crate::error::Problem;
 use crate::events::Step;
 use crate::files;
-use crate::stack::catalog::Component;
+use crate::stack::catalog::{Component, catalog};
 use crate::state::DataMark;
 use crate::target::kubernetes::docker::{self, Present};
 use crate::target::kubernetes::image;
@@ -132,17 +132,19 @@ impl Kind {
                 step.reporter.note(&format!("The Docker volume {orphan} has the tables of an earlier stack here, whose state and credentials are lost. It is left as it is"));
             }
             docker::run(&["volume", "create", "--label", &self.label(), "--label", &origin, &self.name]).await?;
+            catalog().services().try_for_each(|service| self.data_mark(service).clear())?;
         } else if !self.has_volume().await? {
-            let hint = format!(
-                "switch back to the Docker engine that has it, or start empty with `docker volume create {}`",
-                self.name
-            );
+            let hint = format!("switch back to the Docker engine that has it; or {}", made.hint());
             bail!(
                 Problem::failure(format!("the Docker volume {} held the stack's tables, and is gone", self.name))
                     .hint(hint)
             );
         }
         made.set()
+    }
+
+    pub fn data_mark(&self, component: &Component) -> DataMark {
+        DataMark::new(&self.state_folder, &format!("kind-{}", component.name))
     }
 
     pub async fn has_volume(&self) -> Result<bool> {

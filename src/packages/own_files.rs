@@ -1,0 +1,38 @@
+//! The few files of our own that go into a runtime. Their Java is compiled by that runtime's JDK.
+
+use std::path::Path;
+
+use anyhow::Result;
+use duct::cmd;
+
+use crate::stack::recipe::OwnFiles;
+use crate::{files, tool};
+
+/// Within the runtime. `images/Dockerfile` runs it too, as an image has its JDK and some jars only once it is built.
+const SCRIPT: &str = "compile-java.sh";
+
+/// Leaves the compiling to `compile`, or to an image's build. A runtime may have one folder of Java.
+pub fn place(own: &OwnFiles, prefix: &Path) -> Result<()> {
+    let mut sources = Vec::new();
+    for file in own.folder().files() {
+        let path = own.into.join(file.path().strip_prefix(own.folder().path())?);
+        files::write_atomically(&prefix.join(&path), file.contents(), files::PUBLIC)?;
+        if path.extension().is_some_and(|extension| extension == "java") {
+            sources.push(path.display().to_string());
+        }
+    }
+    if sources.is_empty() {
+        return Ok(());
+    }
+    let jars: Vec<_> = own.class_path.iter().map(|folder| format!("{}/*", folder.display())).collect();
+    let (into, jars, sources) = (own.into.display(), jars.join(":"), sources.join(" "));
+    let javac = "lib/jvm/bin/javac -proc:none -Xlint:all,-path,-classfile -Werror";
+    Ok(fs_err::write(prefix.join(SCRIPT), format!("exec {javac} -d {into} -cp '{jars}' {sources}\n"))?)
+}
+
+pub async fn compile(prefix: &Path) -> Result<()> {
+    if prefix.join(SCRIPT).exists() {
+        tool::run("javac", cmd!("/bin/sh", SCRIPT).dir(prefix).full_env([("LANG", "C.UTF-8")])).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,51 @@
+//! The stack's tables before and after a restore, to say which it removed and which it made unreadable.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use crate::instance::Instance;
+use crate::metastore::{Metastore, TableName};
+use crate::stack::catalog::{METASTORE, TRINO};
+use crate::trino::identifier;
+
+const PARALLEL_READS: usize = 4;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tables {
+    pub all: BTreeSet<TableName>,
+    /// Those of which Trino could read a row, if the stack has Trino.
+    pub readable: BTreeSet<TableName>,
+}
+
+/// Also returns why Trino cannot read the others.
+pub async fn read_each(instance: &Instance<'_>) -> Result<(Tables, BTreeMap<TableName, String>)> {
+    let (stack, mut tables, mut faults) = (&instance.project.stack, Tables::default(), BTreeMap::new());
+    if stack.has(METASTORE) {
+        tables.all = Metastore::connect(instance).await?.tables().await?;
+    }
+    if !stack.has(TRINO) {
+        return Ok((tables, faults));
+    }
+    let trino = instance.trino().await?;
+    let reads = tables.all.iter().map(async |name| {
+        let read = async |catalog| {
+            let (schema, table) = (identifier(&name.schema), identifier(&name.table));
+            trino.first_rows(&format!("SELECT * FROM {catalog}.{schema}.{table} LIMIT 1"), usize::MAX).await.map(drop)
+        };
+        match read("lakehouse").await {
+            // The two catalogs share the metastore, and each refuses the other's tables.
+            Err(_) if read("hive").await.is_ok() => (name.clone(), Ok(())),
+            result => (name.clone(), result),
+        }
+    });
+    for (name, result) in stream::iter(reads).buffer_unordered(PARALLEL_READS).collect::<Vec<_>>().await {
+        match result {
+            Ok(()) => drop(tables.readable.insert(name)),
+            Err(error) => drop(faults.insert(name, format!("{error:#}"))),
+        }
+    }
+    Ok((tables, faults))
+}
