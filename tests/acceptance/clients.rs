@@ -1,8 +1,13 @@
 //! Other people's tools, and packages added to Spark, which is also how these tests get the tools.
 
-use crate::harness::{Project, SAMPLE_ROWS, shared_stack, stack_with_trips};
+use crate::harness::{Project, SAMPLE_ROWS, files_under, shared_stack, stack_with_trips};
 
-crate::trials![real_clients_need_only_what_env_prints, added_packages_reach_a_job, exec_passes_on_the_status];
+crate::trials![
+    real_clients_need_only_what_env_prints,
+    added_packages_reach_a_job,
+    no_client_gets_the_metastore_to_do_harm,
+    exec_passes_on_the_status
+];
 
 const PACKAGES: &str = "[python-duckdb ==1.5.1, duckdb-extension-httpfs ==1.5.1, pyyaml, 'pypi:pyiceberg[hive]==0.10.0', 'pypi:trino==0.336.0',
   'maven:io.trino:trino-jdbc:476', 'maven:com.squareup.okio:okio:1.17.6']";
@@ -59,6 +64,20 @@ fn added_packages_reach_a_job() {
 print('have', duckdb.__version__, trino.__version__, SparkContext()._jvm.okio.ByteString.encodeUtf8('a').hex())";
     project.write("added.py", python);
     project.run(&["run", "added.py", "-f", file, "--locked"]).succeeds().prints("have 1.5.1 0.336.0 61");
+}
+
+fn no_client_gets_the_metastore_to_do_harm() {
+    let project = stack_with_trips();
+    let (_, runtime) = with_packages(&project);
+    project.write("calls.py", include_str!("jobs/metastore_calls.py"));
+    project.write("precious/notes.txt", "mine");
+    project.query("CREATE TABLE raw.raced AS SELECT 1 AS n");
+    let report = project.run(&["exec", "--", &format!("{runtime}/bin/python"), "calls.py"]).succeeds().stdout;
+    assert_eq!(files_under(&project.folder.join("precious")), [project.folder.join("precious/notes.txt")]);
+    assert!(!project.folder.join("precious/new").exists());
+    assert_eq!(project.query("SELECT sum(n) FROM raw.raced"), "3");
+    assert_eq!(report.matches("no access to local files").count(), 4, "{report}");
+    assert!(report.contains("connectors are turned off") && report.contains("has been modified"), "{report}");
 }
 
 fn exec_passes_on_the_status() {

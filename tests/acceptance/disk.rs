@@ -30,7 +30,7 @@ fn a_full_disk_gives_a_clear_error_and_loses_nothing() {
     project.run(&["seed"]).succeeds();
     project.run(&["snapshot", "save", "old"]).succeeds();
     let bucket = Bucket::of(&project);
-    bucket.put("b", &"b".repeat(1 << 20));
+    bucket.put("b", "b".repeat(1 << 20));
 
     let ballast = project.home.join("ballast");
     std::fs::write(&ballast, vec![0; 200 << 20]).unwrap_err();

@@ -1,11 +1,13 @@
 //! The `existing` target, against a second cluster of two nodes and a real registry.
 
+use std::io::Write;
 use std::process::{Child, Command, Stdio};
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::harness::server::dead_url;
-use crate::harness::{Project, STACK_FILE, eventually, host};
+use crate::harness::{Project, STACK_FILE, eventually, host, outcome_of, signal};
 
 crate::trials![two_people_share_a_stack_on_a_cluster_that_is_not_theirs];
 
@@ -116,6 +118,8 @@ fn two_people_share_a_stack_on_a_cluster_that_is_not_theirs() {
         r#"exec 3<>/dev/tcp/127.0.0.1/${AWS_ENDPOINT_URL##*:}; printf 'GET / HTTP/1.0\r\n\r\n' >&3; head -n 20 <&3"#;
     other.run(&["exec", "--", "bash", "-c", probe]).succeeds().prints("Server: MinIO");
 
+    a_command_that_slept_through_its_lease_stops(&one, &other);
+
     let stack = String::from_utf8(one.read(STACK_FILE)).unwrap();
     one.write(STACK_FILE, stack.replace("\"kind-", "\"another-"));
     one.run(&["seed"]).exits(2).says("the stack is still on existing, in context kind-");
@@ -125,6 +129,24 @@ fn two_people_share_a_stack_on_a_cluster_that_is_not_theirs() {
     assert_eq!(host::running(&owner), running_before);
     one.run(&["up"]).succeeds();
     one.run(&["seed"]).succeeds().says("unchanged");
+    one.run(&["down"]).succeeds();
+    host::docker(&["exec", &nodes[1], "rm", "-rf", "/var/one/objects", "/var/two/objects"]);
+    other.run(&["up"]).exits(1).says("held the data of minio, and is gone").says("the ConfigMap minio-has-data");
     one.run(&["down", "--purge", "--yes"]).succeeds().says("team-minio");
     assert_eq!((names("namespaces"), host::running(&owner)), (namespaces_before, running_before));
+}
+
+fn a_command_that_slept_through_its_lease_stops(sleeper: &Project, other: &Project) {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let stack = String::from_utf8(sleeper.read(STACK_FILE)).unwrap();
+    let late = format!("http://{}/late.txt", server.local_addr().unwrap());
+    sleeper.write("stacks/late.yaml", stack.replace("../data/yellow_sample.parquet", &late));
+    let seed = sleeper.start(&["seed", "-f", "stacks/late.yaml"]);
+    let (mut download, _) = server.accept().unwrap();
+    signal(&seed, Signal::SIGSTOP);
+    other.run(&["seed"]).succeeds().says("Waiting for ");
+    download.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nx").unwrap();
+    signal(&seed, Signal::SIGCONT);
+    outcome_of(seed).exits(1).says("its Lease on the stack ran out");
+    other.run(&["seed"]).succeeds().says("unchanged");
 }

@@ -3,6 +3,7 @@
 //! LAKEHOUSE_TEST_KILLS is how many kills to make, and LAKEHOUSE_TEST_SEED chooses which.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,15 +15,26 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
 use crate::harness::bucket::Bucket;
-use crate::harness::{COUNT_TRIPS, Project, SAMPLE_ROWS, STACK_FILE, host, on_kind, stack_with_trips};
+use crate::harness::database::Database;
+use crate::harness::{
+    COUNT_TRIPS, Outcome, Project, SAMPLE_ROWS, STACK_FILE, eventually, host, on_kind, outcome_of, outcome_within,
+    stack_with_trips, write_sql_job,
+};
 
-crate::trials![one_rerun_recovers_from_every_kill];
+crate::trials![
+    one_rerun_recovers_from_every_kill,
+    a_killed_first_start_leaves_no_half_database,
+    tools_die_with_their_command
+];
 
 const STACK: &str = "components: { trino: {}, spark: {}, postgres: { config: { work_mem: SIZEMB } } }
 seeds:
   files: { from: ../shuffled, to: 's3://lakehouse/shuffled' }
   table: { from: ../numbers.csv, table: raw.numbers }";
-const WRITE_LIMIT: Duration = Duration::from_secs(20);
+/// The promise for a killed writer's lock, in seconds.
+const LOCK_LIMIT: u64 = 90;
+/// How often a fault may miss, by coming after its command has ended.
+const MISSES: usize = 8;
 const FILES: usize = 300;
 
 type Fault = fn(&mut Harness);
@@ -127,41 +139,94 @@ impl Harness {
         self.on_stack("snapshot restore", &["snapshot", "restore", "faults"], 6.0);
     }
 
+    /// With the row 0.
+    fn new_ledger(&mut self) -> String {
+        let table = format!("ledger_{}", self.round);
+        self.project.query(&format!("CREATE TABLE raw.{table} AS SELECT 0 AS n"));
+        self.committed.insert(table.clone(), vec![0]);
+        table
+    }
+
+    fn up_after_killing(&self, victim: &str) {
+        let outcome = self.project.run(&["up", "-f", "stacks/variant.yaml"]);
+        assert_eq!(outcome.status, 0, "round {}, {victim} killed:\n{}", self.round, outcome.stderr);
+    }
+
+    /// Whatever lock the kill has left must go by itself.
+    fn write_again(&mut self, table: &str, victim: &'static str) -> Outcome {
+        let write = self.project.start(&["sql", &format!("INSERT INTO raw.{table} VALUES 1000000")]);
+        let outcome = outcome_within(write, LOCK_LIMIT).succeeds();
+        self.committed.get_mut(table).unwrap().push(1_000_000);
+        self.assert_rows_of(table);
+        *self.kills.entry(victim).or_default() += 1;
+        outcome
+    }
+
     fn service_under_writes(&mut self, service: &'static str) {
-        let (project, table, stop) =
-            (self.project.clone(), format!("raw.ledger_{}", self.round), AtomicBool::new(false));
-        project.query(&format!("CREATE TABLE {table} AS SELECT 0 AS n"));
+        let (project, table, stop) = (self.project.clone(), self.new_ledger(), AtomicBool::new(false));
+        let insert =
+            |number: &u32| project.run(&["sql", &format!("INSERT INTO raw.{table} VALUES {number}")]).status == 0;
+        assert!(insert(&1), "no insert was acknowledged");
         let pause = Duration::from_secs_f64(self.random.random_range(0.2..1.5));
-        let (rows, outcome) = std::thread::scope(|scope| {
-            // A commit that is cut off may leave its table locked for minutes, so a write is given up after a while,
-            // and the first that fails is the last.
-            let insert = |number: &u32| {
-                let (mut write, began) =
-                    (project.start(&["sql", &format!("INSERT INTO {table} VALUES {number}")]), Instant::now());
-                while write.try_wait().unwrap().is_none() && began.elapsed() < WRITE_LIMIT {
-                    sleep(Duration::from_millis(20));
-                }
-                write.kill().and_then(|()| write.wait()).unwrap().success()
-            };
-            let stop = &stop;
-            let writer = scope.spawn(move || {
-                (1..).take_while(|number| !stop.load(Ordering::Relaxed) && insert(number)).chain([0]).collect()
+        let rows: Vec<_> = std::thread::scope(|scope| {
+            let writer = scope.spawn(|| {
+                let rows: Vec<_> = (2..).take_while(|number| !stop.load(Ordering::Relaxed) && insert(number)).collect();
+                assert!(stop.load(Ordering::Relaxed), "an insert failed before the kill");
+                rows
             });
             sleep(pause);
-            host::kill_service(&project, service);
             stop.store(true, Ordering::Relaxed);
-            let outcome = project.run(&["up", "-f", "stacks/variant.yaml"]);
-            (writer.join().unwrap(), outcome)
+            host::kill_service(&project, service);
+            self.up_after_killing(service);
+            writer.join().unwrap()
         });
-        assert_eq!(outcome.status, 0, "round {}, {service} killed:\n{}", self.round, outcome.stderr);
-        *self.kills.entry(service).or_default() += 1;
-        self.committed.insert(table.clone(), rows);
-        self.assert_rows_of(&table);
+        self.committed.get_mut(&table).unwrap().extend([1].into_iter().chain(rows));
+        self.write_again(&table, service);
+    }
+
+    fn trino_holding_a_lock(&mut self) {
+        let (table, held) = (self.new_ledger(), Database::holding_commits(&self.project));
+        let insert = self.project.start(&["sql", &format!("INSERT INTO raw.{table} VALUES 1")]);
+        held.wait_for_lock_on(&table);
+        host::kill_service(&self.project, "trino");
+        outcome_of(insert).exits(1);
+        drop(held);
+        self.up_after_killing("trino");
+        self.write_again(&table, "trino with a lock");
+    }
+
+    fn job_holding_a_lock(&mut self) {
+        let (table, held) = (self.new_ledger(), Database::holding_commits(&self.project));
+        let job = write_sql_job(&self.project, "doomed", &[&format!("INSERT INTO raw.{table} VALUES (1)")]);
+        let id = self.project.run(&["run", &job, "--detach"]).succeeds().stdout;
+        held.wait_for_lock_on(&table);
+        host::kill_job(&self.project, id.trim());
+        drop(held);
+        self.write_again(&table, "job with a lock").says(&format!("waiting for the lock on raw.{table}"));
+        self.project.run(&["jobs", "cancel", id.trim()]).succeeds();
+    }
+
+    fn total(&self) -> usize {
+        self.kills.values().sum()
+    }
+
+    /// Until it has killed something.
+    fn inflict(&mut self, fault: Fault) {
+        let before = self.total();
+        for _ in 0..MISSES {
+            self.round += 1;
+            fault(self);
+            assert_eq!(self.project.query(COUNT_TRIPS), SAMPLE_ROWS, "in round {}", self.round);
+            if self.total() > before {
+                return;
+            }
+        }
+        panic!("nothing was killed in the {MISSES} rounds up to {}", self.round);
     }
 
     fn assert_rows_of(&self, table: &str) {
         let found: Vec<u32> =
-            self.project.query(&format!("SELECT n FROM {table}")).lines().map(|row| row.parse().unwrap()).collect();
+            self.project.query(&format!("SELECT n FROM raw.{table}")).lines().map(|row| row.parse().unwrap()).collect();
         assert!(
             self.committed[table].iter().all(|row| found.contains(row)),
             "{table} has {found:?} of {:?}",
@@ -182,13 +247,15 @@ fn one_rerun_recovers_from_every_kill() {
         committed: BTreeMap::new(),
         round: 0,
     };
-    // Each with its weight, which is lower for those that take long. The first five are all that run by default.
-    let faults: [(u32, Fault); 12] = [
+    // Each with its weight, which is lower for those that take long. The first six are all that run by default.
+    let faults: [(u32, Fault); 14] = [
         (12, Harness::edit_and_up),
         (16, Harness::seed_files),
         (14, Harness::seed_table),
         (6, Harness::restore),
         (5, |harness| harness.service_under_writes("postgres")),
+        (1, Harness::job_holding_a_lock),
+        (1, Harness::trino_holding_a_lock),
         (5, |harness| harness.service_under_writes("minio")),
         (3, |harness| harness.service_under_writes("hive-metastore")),
         (1, |harness| harness.service_under_writes("trino")),
@@ -198,21 +265,44 @@ fn one_rerun_recovers_from_every_kill() {
         // The lab has no network.
         (if on_kind() { 0 } else { 4 }, |harness| if on_kind() { harness.save() } else { harness.pull() }),
     ];
-    let mut pending: Vec<_> = faults[1..if wanted == 0 { 5 } else { faults.len() }].iter().collect();
+    let mut pending: Vec<_> = faults[1..if wanted == 0 { 6 } else { faults.len() }].iter().collect();
     pending.shuffle(&mut harness.random);
     pending.push(&faults[0]);
-    while !pending.is_empty() || harness.kills.values().sum::<usize>() < wanted {
+    while !pending.is_empty() || harness.total() < wanted {
         let (_, fault) = pending
             .pop()
             .unwrap_or_else(|| faults.choose_weighted(&mut harness.random, |(weight, _)| *weight).unwrap());
-        harness.round += 1;
-        fault(&mut harness);
-        assert_eq!(harness.project.query(COUNT_TRIPS), SAMPLE_ROWS, "in round {}", harness.round);
+        harness.inflict(*fault);
     }
     harness.committed.keys().for_each(|table| harness.assert_rows_of(table));
     harness.project.run(&["plan", "--check", "-f", "stacks/variant.yaml"]).succeeds();
-    let total: usize = harness.kills.values().sum();
-    assert!(total > 0);
-    let _ =
-        std::io::Write::write_all(&mut std::io::stderr(), format!("{total} kills: {:?} ", harness.kills).as_bytes());
+    let report = format!("{} kills: {:?} ", harness.total(), harness.kills);
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), report.as_bytes());
+}
+
+fn a_killed_first_start_leaves_no_half_database() {
+    let project = Project::new("halved");
+    project.write(STACK_FILE, "version: 1\nname: halved\ncomponents: { postgres: {} }");
+    let (mut first, folder) =
+        (project.start(&["up", "--target", "local"]), project.state_folder().join("local/postgres"));
+    let has_begun = || ["cluster", "cluster.partial"].iter().any(|name| folder.join("data").join(name).exists());
+    while !has_begun() {
+        assert!(first.try_wait().unwrap().is_none());
+        sleep(Duration::from_millis(1));
+    }
+    first.kill().and_then(|()| first.wait()).unwrap();
+    let initdb = std::fs::read_to_string(folder.join("pid")).unwrap().parse().unwrap();
+    nix::sys::signal::killpg(nix::unistd::Pid::from_raw(initdb), nix::sys::signal::SIGKILL).unwrap();
+    project.run(&["up", "--target", "local"]).succeeds();
+}
+
+fn tools_die_with_their_command() {
+    let project = Project::new("orphans");
+    project.write("bin/docker", "#!/bin/sh\necho $$ >pid.new && /bin/mv pid.new pid\nexec /bin/sleep 300");
+    std::fs::set_permissions(project.folder.join("bin/docker"), PermissionsExt::from_mode(0o755)).unwrap();
+    let mut up = project.command(&["up", "--target", "kind"]).env("PATH", project.folder.join("bin")).spawn().unwrap();
+    let pid = eventually("Docker to be run", || std::fs::read_to_string(project.folder.join("pid")).ok());
+    up.kill().and_then(|()| up.wait()).unwrap();
+    let command_line = || std::fs::read(format!("/proc/{}/cmdline", pid.trim())).unwrap_or_default();
+    eventually("it to die", || command_line().is_empty().then_some(()));
 }

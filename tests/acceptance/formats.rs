@@ -29,6 +29,8 @@ fn format_1_opens() {
     project.run(&["snapshot", "restore", "first"]).succeeds();
     assert_eq!(Bucket::of(&project).contents("")["notes/note.txt"], b"kept since format 1\n");
     project.run(&["seed"]).succeeds().says("unchanged");
+    Bucket::of(&project).put_in("lakehouse-internal", "seeds/note.json", r#"{ "version": 2 }"#);
+    project.run(&["seed"]).exits(2).says("was written by a newer lakehouse");
 }
 
 fn a_newer_format_is_refused() {
@@ -37,6 +39,7 @@ fn a_newer_format_is_refused() {
         ("../home/stacks/old/state.json", "status"),
         ("stacks/lakehouse.lock", "pull"),
         ("../home/snapshots/old/first.json", "snapshot restore first"),
+        ("../home/stacks/old/restore-local.json", "seed"),
     ] {
         let project = from_fixture();
         project.write(file, newer);

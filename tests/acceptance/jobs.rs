@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::bucket::Bucket;
 use crate::harness::server::dead_url;
 use crate::harness::{
-    COUNT_TRIPS, SAMPLE_ROWS, eventually, files_under, host, interrupt, manifest, on_kind, shared_stack,
-    stack_with_trips, start_endless_job, write_job,
+    COUNT_TRIPS, SAMPLE_ROWS, eventually, files_under, host, manifest, on_kind, shared_stack, stack_with_trips,
+    write_job,
 };
 
 crate::trials![
@@ -16,8 +17,7 @@ crate::trials![
     a_job_can_change_a_tables_columns,
     a_job_for_another_s3_gets_no_credentials,
     a_failed_job_exits_1_with_its_exception,
-    a_failed_check_after_a_job_exits_1,
-    an_interrupted_job_leaves_nothing_running,
+    a_job_sees_each_table_as_it_is_now,
 ];
 
 fn the_pi_job_runs() {
@@ -138,20 +138,16 @@ spark.range(9).select(functions.raise_error('no such fare').cast('int')).writeTo
     assert_eq!(project.query(COUNT_TRIPS), SAMPLE_ROWS);
 }
 
-fn a_failed_check_after_a_job_exits_1() {
+fn a_job_sees_each_table_as_it_is_now() {
     let project = shared_stack();
-    let job = write_job(&project, "idle", "", "");
-    let checks = "  after-it: { sql: SELECT 1, equals: 2, after: idle }\n  unrelated: { sql: SELECT 1, equals: 3 }";
-    let file = project.variant(&format!("components: {{ trino: {{}}, spark: {{}} }}\nchecks:\n{checks}"));
-    let outcome = project.run(&["run", &job, "-f", file]).exits(1).says("check after-it failed: expected 2, but got 1");
-    assert!(!outcome.stderr.contains("unrelated"), "{}", outcome.stderr);
-}
-
-fn an_interrupted_job_leaves_nothing_running() {
-    let project = shared_stack();
-    let before = host::running(&project);
-    let job = start_endless_job(&project);
-    assert!(host::running(&project).len() > before.len());
-    assert_eq!(interrupt(job), Some(130));
-    assert_eq!(host::running(&project), before);
+    let job = write_job(&project, "fresh", include_str!("jobs/fresh.py"), "");
+    let mut run = project.start(&["run", &job]);
+    let bucket = Bucket::of(&project);
+    eventually("its first read", || {
+        (!bucket.names("fresh/read").is_empty() || run.try_wait().unwrap().is_some()).then_some(())
+    });
+    project.query("DELETE FROM default.fresh WHERE id < 4");
+    bucket.put("fresh/changed", "");
+    let outcome = crate::harness::outcome_of(run).succeeds().prints("rows: 11 then 7").says(" 11 rows added");
+    assert_eq!(outcome.stderr.matches("✓ table ").count(), 1, "{}", outcome.stderr);
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::harness::bucket::Bucket;
+use crate::harness::database::Database;
 use crate::harness::{
     COUNT_TRIPS, SAMPLE_ROWS, STACK_FILE, files_under, host, on_kind, shared_stack, stack_with_trips, start_endless_job,
 };
@@ -10,6 +11,7 @@ use crate::harness::{
 crate::trials![
     a_second_up_changes_nothing,
     two_stacks_run_side_by_side,
+    down_names_the_stack_that_was_meant,
     tables_ports_and_credentials_outlive_down,
     purge_asks_first_and_leaves_nothing,
 ];
@@ -62,9 +64,21 @@ fn two_stacks_run_side_by_side() {
     assert_eq!(first.query(COUNT_TRIPS), SAMPLE_ROWS);
 }
 
+fn down_names_the_stack_that_was_meant() {
+    let project = shared_stack();
+    project.write("stacks/renamed.yaml", "version: 1\nname: renamed\ncomponents: { minio: {} }");
+    for command in ["down", "stop", "env"] {
+        project.run(&[command, "-f", "stacks/renamed.yaml"]).exits(1).says("`LAKEHOUSE_NAME=shared lakehouse down`");
+    }
+    let mut status = project.command(&["status", "-f", "stacks/renamed.yaml"]);
+    project.finish(status.env("LAKEHOUSE_NAME", "shared")).succeeds().prints("minio           ready");
+}
+
 fn tables_ports_and_credentials_outlive_down() {
     let project = stack_with_trips();
     let env = project.env();
+    project.query("CREATE TABLE raw.locked_at_down (n int)");
+    Database::of(&project).leave_lock_on("locked_at_down", "1 day");
     project.run(&["down"]).succeeds();
     assert_eq!(&host::listeners() - &host::EARLIER_LISTENERS, BTreeSet::new());
     assert!(project.health().values().all(|health| health == "stopped"));
@@ -75,6 +89,8 @@ fn tables_ports_and_credentials_outlive_down() {
     assert_eq!(project.query("SELECT count(DISTINCT vendor_name) FROM raw.taxis_spark"), "3");
     project.run(&["verify"]).succeeds().prints(SAMPLE_ROWS);
     assert_eq!(project.env(), env);
+    assert_eq!(Database::of(&project).lock_on("locked_at_down"), None);
+    project.query("INSERT INTO raw.locked_at_down VALUES 1");
 }
 
 fn purge_asks_first_and_leaves_nothing() {
@@ -95,4 +111,5 @@ fn purge_asks_first_and_leaves_nothing() {
             ""
         );
     }
+    crate::harness::purge_shared_stack();
 }

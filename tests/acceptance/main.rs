@@ -1,6 +1,7 @@
 //! Drives the real binary against the real services. `docs/testing.md` says how to run it on each target.
 
 mod charts;
+mod checks;
 mod clients;
 mod disk;
 mod downloads;
@@ -10,16 +11,21 @@ mod failures;
 mod faults;
 mod formats;
 mod harness;
+mod job_endings;
 mod jobs;
 mod lifecycle;
+mod locations;
+mod locks;
 mod manifests;
 mod manual;
 mod mistakes;
 mod operator;
+mod outages;
 mod ownership;
 mod pods;
 mod programs;
 mod queries;
+mod restores;
 mod safety;
 mod seeds;
 mod snapshots;
@@ -58,10 +64,14 @@ fn main() -> ExitCode {
         once(formats::trials()),
         only_if(!harness::on_kind() && nix::unistd::geteuid().is_root(), disk::trials()),
         queries::trials(),
+        checks::trials(),
         seeds::trials(),
         once(downloads::trials()),
         once(tables::trials()),
         jobs::trials(),
+        job_endings::trials(),
+        locations::trials(),
+        once(locks::trials()),
         programs::trials(),
         once(clients::trials()),
         safety::trials(),
@@ -69,8 +79,10 @@ fn main() -> ExitCode {
         on_kubernetes(operator::trials()),
         on_kubernetes(charts::trials()),
         failures::trials(),
+        outages::trials(),
         drift::trials(),
         snapshots::trials(),
+        once(restores::trials()),
         faults::trials(),
         lifecycle::trials(),
         ownership::trials(),

@@ -1,6 +1,6 @@
 //! What is refused before anything starts.
 
-use crate::harness::server::Server;
+use crate::harness::server::{Server, dead_url};
 use crate::harness::{Project, STACK_FILE, files_under};
 
 crate::trials![
@@ -8,6 +8,7 @@ crate::trials![
     every_mistake_is_reported_at_once,
     no_docker_suggests_the_local_target,
     a_package_with_the_wrong_checksum_is_refused,
+    a_maven_mirror_that_cannot_be_reached_is_named,
     locked_forbids_solving,
     init_overwrites_nothing,
     commands_before_up_say_so,
@@ -36,6 +37,20 @@ fn a_stack_file_mistake_names_the_line_and_the_fix() {
         ("components: trino\n", "3: expected `key: value` entries here"),
         ("components:\n  minio: { buckets: raw }\n", "4: expected a list here"),
         ("components: { trino: {} }\nchecks:\n  a:\n    sql:\n    min: 1\n", "6: this key has no value"),
+        (
+            "components:\n  trino:\n    catalogs:\n      pg: { connector.name: postgresql }\n",
+            "6: the connector `postgresql` is not installed",
+        ),
+        (
+            "components:\n  trino:\n    catalogs:\n      other: { a: b }\n",
+            "6: catalog `other` needs a `connector.name`",
+        ),
+        (
+            "components: { trino: {} }\nseeds:\n  a: { from: 'postgresql://me:hunter2@db/a', table: a.b }\n",
+            "5: a seed cannot read `postgresql://`;",
+        ),
+        ("components:\n  trino: { workers: 17 }\n", "4: 17 workers are more than the limit of 16"),
+        ("cluster: { workers: 17 }\ncomponents: { minio: {} }\n", "3: 17 workers are more than the limit of 16"),
         ("components:\n  spark: { version: '3.4' }\n", "4: there is no spark `3.4`; choose 3.5 or 4.1"),
         ("components:\n  spark: { packages: ['pip:x'] }\n", "4: `pip:x` is not a package"),
         ("cluster: { target: existing }\ncomponents: { minio: {} }\n", "3: `existing` needs a kubeconfig `context:`"),
@@ -50,7 +65,7 @@ fn a_stack_file_mistake_names_the_line_and_the_fix() {
     ];
     for (body, message) in cases {
         let file = project.variant(body);
-        project.run(&["up", "-f", file]).exits(2).says(&format!("{file}:{message}"));
+        project.run(&["up", "-f", file]).exits(2).says(&format!("{file}:{message}")).never_says("hunter2");
     }
     assert!(!project.home.exists());
 }
@@ -81,6 +96,22 @@ fn a_package_with_the_wrong_checksum_is_refused() {
     pull.env("LAKEHOUSE_CACHE", &cache).env("CONDA_CHANNEL_ALIAS", &mirror.url);
     project.finish(&mut pull).exits(1).says("refused minio-server-").says("checksum");
     assert!(files_under(&cache).iter().all(|file| std::fs::read(file).unwrap().is_empty()));
+}
+
+fn a_maven_mirror_that_cannot_be_reached_is_named() {
+    let (project, mirror) = (Project::new("mirrored"), dead_url());
+    // With another checksum, the cache does not have it.
+    let lock = String::from_utf8(project.read("stacks/lakehouse.lock")).unwrap();
+    let pin = regex::Regex::new(r"(joda-time:.*sha256: )\w{64}").unwrap();
+    project.write("stacks/lakehouse.lock", &*pin.replace(&lock, format!("${{1}}{}", "a".repeat(64))));
+    let home = tempfile::tempdir().unwrap();
+    std::fs::create_dir(home.path().join(".m2")).unwrap();
+    let mirrors = format!("<mirrors><mirror><id>a</id><mirrorOf>*</mirrorOf><url>{mirror}</url></mirror></mirrors>");
+    std::fs::write(home.path().join(".m2/settings.xml"), format!("<settings>{mirrors}</settings>")).unwrap();
+    let mut pull =
+        project.command(&["pull", "--target", "local", "-f", project.variant("components: { hive-metastore: {} }")]);
+    pull.env("MAVEN_OPTS", format!("-Duser.home={}", home.path().display()));
+    project.finish(&mut pull).exits(1).says("cannot download from Maven").says(&mirror);
 }
 
 fn locked_forbids_solving() {

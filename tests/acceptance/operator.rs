@@ -150,6 +150,11 @@ fn a_schedule_is_installed_listed_and_removed() {
     project.run(&["run", "hourly.yaml", "--schedule", "-f", file]).succeeds().prints("hourly");
     assert_eq!(all(&project, "scheduledsparkapplications")[0]["spec"]["template"]["type"], "Python");
     project.run(&["jobs", "list", "-f", file]).succeeds().prints("scheduled").prints("@every 1h");
+    project.run(&["snapshot", "save", "scheduled", "-f", file]).succeeds();
+    project
+        .run(&["snapshot", "restore", "scheduled", "-f", file])
+        .exits(1)
+        .says("the schedule hourly could start a job");
     project.run(&["jobs", "cancel", "hourly", "-f", file]).succeeds();
 
     let id = project.run(&["run", "hourly.yaml", "--detach", "-f", file]).succeeds().stdout;

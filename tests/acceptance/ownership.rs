@@ -6,7 +6,11 @@ use std::process::Command;
 use crate::harness::bucket::Bucket;
 use crate::harness::{Project, STACK_FILE, eventually, files_under, host, on_kind};
 
-crate::trials![what_only_looks_like_ours_is_left_alone, data_that_cannot_be_opened_is_reported_and_kept];
+crate::trials![
+    what_only_looks_like_ours_is_left_alone,
+    data_that_cannot_be_opened_is_reported_and_kept,
+    data_that_is_gone_is_never_replaced
+];
 
 fn what_only_looks_like_ours_is_left_alone() {
     if on_kind() { a_cluster_of_the_same_name() } else { a_reused_process_id() }
@@ -83,4 +87,46 @@ fn data_that_cannot_be_opened_is_reported_and_kept() {
     std::fs::write(&version, major).unwrap();
     up().succeeds();
     assert_eq!(Bucket::of(&project).names(""), ["kept"]);
+}
+
+fn data_that_is_gone_is_never_replaced() {
+    let project = Project::new("emptied");
+    project.write(STACK_FILE, "version: 1\nname: emptied\ncomponents: { minio: {}, postgres: {} }");
+    project.up();
+    Bucket::of(&project).put("kept", "");
+    let shell = |service: &str, script: &str| match on_kind() {
+        true => drop(host::docker(&[
+            "exec",
+            "--workdir",
+            &format!("/var/lakehouse/{service}"),
+            &host::node(&project),
+            "sh",
+            "-ec",
+            script,
+        ])),
+        false => drop(
+            duct::cmd!("sh", "-ec", script)
+                .dir(project.state_folder().join(format!("local/{service}/data")))
+                .run()
+                .unwrap(),
+        ),
+    };
+    for (service, folder) in [("postgres", "cluster"), ("minio", "objects")] {
+        // On kind, Kubernetes then starts it again unasked.
+        shell(service, &format!("mv {folder} away"));
+        host::kill_service(&project, service);
+        project.run(&["up"]).exits(1).says(&format!("held the data of {service}, and is gone")).says("put it back");
+        // A MinIO that was still running may have made its folder again.
+        shell(service, &format!("test ! -e cluster; test ! -e objects/lakehouse; rm -rf {folder}; mv away {folder}"));
+        project.up();
+    }
+    assert_eq!(Bucket::of(&project).names(""), ["kept"]);
+
+    shell("minio", "rm -r objects");
+    project.run(&["stop"]).succeeds();
+    let hint = project.run(&["up"]).exits(1).stderr;
+    let mark = hint.split_once("or delete ").and_then(|(_, rest)| rest.split_once(" to start empty")).unwrap().0;
+    std::fs::remove_file(mark).unwrap();
+    project.up();
+    assert_eq!(Bucket::of(&project).names(""), [""; 0]);
 }

@@ -32,6 +32,8 @@ print('got', RATE, os.environ['MODE'], sys.argv[1:])",
         ];
         project.run(&flags).succeeds().prints(&format!("got {rate} a=b ['-v', 'x y']")).never_says("building");
     }
+    std::fs::File::create(project.folder.join("etl/ballast.bin")).unwrap().set_len(513 << 20).unwrap();
+    project.run(&["run", "My App.py", "--py-files", "etl"]).exits(2).says("the limit of 512 MiB");
 }
 
 /// With the JDK and the jars that the job will run on.

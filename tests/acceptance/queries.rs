@@ -1,4 +1,4 @@
-//! The main job from end to end, then `sql` and `verify`.
+//! The main job from end to end, then `sql`.
 
 use serde_json::json;
 
@@ -15,8 +15,8 @@ crate::trials![
     a_script_keeps_its_session_and_stops_at_a_mistake,
     an_interrupted_query_is_cancelled_on_the_server,
     the_prompt_takes_lines_and_remembers_them,
-    checks_compare_values_bounds_and_emptiness,
     the_hive_catalog_shares_the_metastore,
+    a_hive_table_with_a_timestamp_takes_more_rows,
     proxies_are_not_used_for_the_stack_itself,
 ];
 
@@ -87,7 +87,7 @@ START TRANSACTION; SELECT 1 AS one; COMMIT;\nSELECT 2 AS two; SELECT absent;\nSE
     project.finish(project.command(&["sql"]).stdin(piped)).exits(1).says("line 7:25: ");
 }
 
-const ENDLESS: &str = "SELECT count(DISTINCT a + b + c) AS endless FROM UNNEST(sequence(1, 9999)) x(a), UNNEST(sequence(1, 9999)) y(b), UNNEST(sequence(1, 9999)) z(c)";
+pub const ENDLESS: &str = "SELECT count(DISTINCT a + b + c) AS endless FROM UNNEST(sequence(1, 9999)) x(a), UNNEST(sequence(1, 9999)) y(b), UNNEST(sequence(1, 9999)) z(c)";
 const RUNNING_ENDLESS: &str =
     "SELECT count(*) FROM system.runtime.queries WHERE query LIKE 'SELECT count(DISTINCT a%' AND state = 'RUNNING'";
 
@@ -126,51 +126,23 @@ fn the_prompt_takes_lines_and_remembers_them() {
     assert!(terminal.child.wait().unwrap().success());
 }
 
-fn checks_compare_values_bounds_and_emptiness() {
-    let project = shared_stack();
-    let file = project.variant(
-        "components: { trino: {} }
-checks:
-  pass-decimal: { sql: SELECT DECIMAL '1.50', equals: 1.5 }
-  pass-text: { sql: SELECT '007', equals: 007 }
-  pass-bounds: { sql: SELECT 5, min: 5, max: 5 }
-  pass-empty: { sql: SELECT 1 WHERE false, empty: true }
-  pass-rows: { sql: \"VALUES (2, 'b'), (1.0, NULL)\", equals: [[1, null], [2, b]] }
-  pass-query: { sql: 'VALUES 1, 2, 2; -- end', equals: { sql: 'VALUES 2, 1, 2' } }
-  other-rows: { sql: 'SELECT * FROM (VALUES 1, 4) t(n)', equals: [1, 5] }
-  other-query: { sql: 'SELECT * FROM (VALUES 8, 8) t(m)', equals: { sql: 'VALUES 8, 9' } }
-  wrong: { sql: SELECT 2, equals: 3 }
-  low: { sql: SELECT 4, min: 5 }
-  rows: { sql: SELECT 'stray', empty: true }
-  several: { sql: 'VALUES 1, 1', equals: 1 }
-  broken: { sql: SELECT absent, equals: 1 }",
-    );
-    let outcome = project.run(&["verify", "--json", "--junit", "checks.xml", "-f", file]).exits(1);
-    let verdicts: Vec<serde_json::Value> = serde_json::from_str(&outcome.stdout).unwrap();
-    assert_eq!(verdicts.len(), 13);
-    let junit = String::from_utf8(project.read("checks.xml")).unwrap();
-    assert!(
-        junit.contains(r#"tests="13""#) && junit.contains(r#"failures="7""#) && junit.contains("Column &apos;absent"),
-        "{junit}"
-    );
-    for verdict in verdicts {
-        assert_eq!(verdict["passed"], verdict["name"].as_str().unwrap().starts_with("pass-"), "{verdict}");
-    }
-    outcome
-        .says("check wrong failed: expected 3, but got 2")
-        .says("stray")
-        .says("Column 'absent' cannot be resolved")
-        .says("expected, but missing: n = 5\n  got, but not expected: n = 4")
-        .says("expected, but missing: m = 9\n  got, but not expected: m = 8");
-    project.run(&["verify", "-f", project.variant("components: { trino: {} }")]).succeeds().says("has no checks");
-}
-
 fn the_hive_catalog_shares_the_metastore() {
     let project = shared_stack();
     project.query("CREATE SCHEMA lakehouse.both_catalogs");
     project.query("CREATE TABLE hive.both_catalogs.t WITH (partitioned_by = ARRAY['p']) AS SELECT 7 AS n, 'x' AS p");
     assert_eq!(project.query("SELECT n FROM hive.both_catalogs.t WHERE p = 'x'"), "7");
     project.query("DROP SCHEMA hive.both_catalogs CASCADE");
+}
+
+fn a_hive_table_with_a_timestamp_takes_more_rows() {
+    let project = shared_stack();
+    for (table, options) in [("hive.default.visits", ""), ("hive.default.split", "WITH (partitioned_by = ARRAY['p'])")]
+    {
+        project.query(&format!("CREATE TABLE {table} (at timestamp, p int) {options}"));
+        let more = format!("INSERT INTO {table} VALUES (localtimestamp, 1); ANALYZE {table};");
+        project.query(&more.repeat(2));
+        assert_eq!(project.query(&format!("SELECT count(at) FROM {table}; DROP TABLE {table}")), "2");
+    }
 }
 
 fn proxies_are_not_used_for_the_stack_itself() {

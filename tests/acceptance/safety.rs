@@ -6,15 +6,16 @@ use std::os::unix::fs::MetadataExt;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use crate::harness::database::Database;
 use crate::harness::{
-    Project, USERS_KUBECONFIG, eventually, files_under, host, interrupt, on_kind, shared_stack, stack_with_trips,
-    start_endless_job,
+    Project, USERS_KUBECONFIG, files_under, host, interrupt, on_kind, shared_stack, stack_with_trips, start_endless_job,
 };
 
 crate::trials![
     every_listener_is_on_loopback,
     credentials_are_private_and_appear_nowhere_else,
     job_files_cannot_be_listed_without_credentials,
+    postgres_needs_the_password,
     the_users_kubeconfig_is_left_alone,
     another_folder_cannot_take_the_stack_by_accident,
 ];
@@ -79,13 +80,18 @@ fn assert_none_in_the_cluster(project: &Project) {
 
 fn job_files_cannot_be_listed_without_credentials() {
     let endpoint = &stack_with_trips().env()["AWS_ENDPOINT_URL"];
-    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    // A connection for each request, since a server may close a kept one at any moment.
+    let client = reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     for path in ["lakehouse-internal/?prefix=jobs/", "lakehouse-internal/seeds/taxi.json", "lakehouse/"] {
-        // Like any S3 client, this asks again if the connection is dropped. The first answer is the one judged.
-        let ask = || runtime.block_on(async { client.get(format!("{endpoint}/{path}")).send().await }).ok();
-        assert_eq!(eventually("MinIO to answer", ask).status(), 403, "{path}");
+        let response = runtime.block_on(async { client.get(format!("{endpoint}/{path}")).send().await });
+        assert_eq!(response.unwrap().status(), 403, "{path}");
     }
+}
+
+fn postgres_needs_the_password() {
+    let refusal = Database::with_password(&shared_stack(), "guess").err().unwrap();
+    assert_eq!(refusal.code(), Some(&tokio_postgres::error::SqlState::INVALID_PASSWORD));
 }
 
 /// Any reader would have failed on it, in this test or an earlier one.

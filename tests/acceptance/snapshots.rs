@@ -1,14 +1,20 @@
 //! Saving and restoring, on one target and between two.
 
+use std::io::Write;
+use std::path::PathBuf;
+
 use crate::harness::bucket::Bucket;
+use crate::harness::server::sha256;
 use crate::harness::{
-    COUNT_TRIPS, Project, SAMPLE_ROWS, eventually, files_under, interrupt, on_kind, stack_with_trips, start_endless_job,
+    COUNT_TRIPS, Project, SAMPLE_ROWS, eventually, files_under, interrupt, on_kind, outcome_of, stack_with_trips,
+    start_endless_job, wait_until_it_says, write_sql_job,
 };
 
 crate::trials![
     a_restore_brings_back_tables_and_objects,
     contents_are_stored_once_and_checked,
     a_running_job_holds_both_back,
+    a_job_waits_for_a_restore_that_is_checking,
 ];
 
 const ROWS: &str = "SELECT array_sort(array_agg(n)) FROM raw.saved";
@@ -18,7 +24,7 @@ fn a_restore_brings_back_tables_and_objects() {
     project.query("CREATE TABLE raw.saved AS SELECT 1 AS n");
     project.run(&["snapshot", "save", "one"]).succeeds();
     project.query("INSERT INTO raw.saved VALUES 2");
-    project.query("DROP TABLE raw.taxis_spark");
+    project.query("DROP TABLE raw.taxis_spark; CREATE TABLE raw.unsaved (n int)");
     Bucket::of(&project).put("extra/object", "");
     if on_kind() {
         return it_crosses_to_local_and_back(&project);
@@ -29,7 +35,8 @@ fn a_restore_brings_back_tables_and_objects() {
     project.run(&["sql", ROWS]).exits(1).says("snapshot one is being restored");
     restore.kill().and_then(|()| restore.wait()).unwrap();
     project.run(&["snapshot", "delete", "one", "--yes"]).exits(1).says("an unfinished restore needs one");
-    project.run(&["sql", ROWS]).succeeds().says("Finishing the interrupted restore").prints("[1]");
+    let finished = project.run(&["sql", ROWS]).succeeds().says("Finishing the interrupted restore").prints("[1]");
+    finished.says("s3://lakehouse/extra/object").says("Removed 1 table: raw.unsaved");
     project.run(&["verify"]).succeeds();
     assert!(Bucket::of(&project).names("extra/").is_empty());
     // The metastore must not hand out ids that the restored catalog has used.
@@ -48,6 +55,7 @@ fn a_restore_brings_back_tables_and_objects() {
         (project.query(ROWS), Bucket::of(&project).names("extra/")),
         ("\"[1,2]\"".to_owned(), vec!["object".to_owned()])
     );
+    project.run(&["snapshot", "restore", "one"]).succeeds();
 }
 
 fn it_crosses_to_local_and_back(project: &Project) {
@@ -74,7 +82,7 @@ fn contents_are_stored_once_and_checked() {
     bucket.put("a", "other");
     project.run(&["snapshot", "save", "first"]).exits(2).says("Replace the snapshot first?");
     project.run(&["snapshot", "save", "../second"]).exits(2).says("cannot name a snapshot");
-    project.run(&["snapshot", "save", "second"]).succeeds();
+    project.run(&["snapshot", "save", "second"]).succeeds().says("copying 5 B");
     assert_eq!(contents().len(), 2);
 
     // As a restore of `second` leaves things if it is killed after its uploads.
@@ -103,4 +111,54 @@ fn a_running_job_holds_both_back() {
     let outcomes = [["snapshot", "save", "busy"], ["snapshot", "restore", "idle"]].map(|command| project.run(&command));
     interrupt(job);
     outcomes.into_iter().for_each(|outcome| drop(outcome.exits(1).says("job endless-").says("is running")));
+}
+
+/// Where a project's snapshots keep these bytes.
+pub fn stored(project: &Project, contents: &str) -> PathBuf {
+    project.home.join("snapshots").join(&project.name).join("contents").join(sha256(contents.as_bytes()))
+}
+
+/// Turns a stored file into a pipe, so that a command that checks it waits there until this is dropped.
+pub struct Pause {
+    path: PathBuf,
+    contents: &'static str,
+    pipe: std::fs::File,
+}
+
+impl Pause {
+    /// Returns once the command has got that far.
+    pub fn at(project: &Project, contents: &'static str, command: &[&str]) -> (Self, std::process::Child) {
+        let path = stored(project, contents);
+        std::fs::remove_file(&path).unwrap();
+        nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let mut child = project.start(command);
+        let pipe = eventually("it to check the file", || {
+            assert!(child.try_wait().unwrap().is_none(), "it ended without checking the file");
+            std::os::unix::fs::OpenOptionsExt::custom_flags(std::fs::File::options().write(true), nix::libc::O_NONBLOCK)
+                .open(&path)
+                .ok()
+        });
+        (Self { path, contents, pipe }, child)
+    }
+}
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        std::fs::remove_file(&self.path).and_then(|()| std::fs::write(&self.path, self.contents)).unwrap();
+        // The command may have been killed.
+        let _ = self.pipe.write_all(self.contents.as_bytes());
+    }
+}
+
+fn a_job_waits_for_a_restore_that_is_checking() {
+    let project = stack_with_trips();
+    Bucket::of(&project).put("marker", "for a job");
+    project.run(&["snapshot", "save", "checked"]).succeeds();
+    let (pause, restore) = Pause::at(&project, "for a job", &["snapshot", "restore", "checked"]);
+    let mut job =
+        project.start(&["run", &write_sql_job(&project, "eager", &["CREATE TABLE raw.eager AS SELECT 5 AS n"])]);
+    wait_until_it_says(&mut job, &format!("changing this stack (process {})", restore.id()));
+    drop(pause);
+    [restore, job].into_iter().for_each(|command| drop(outcome_of(command).succeeds()));
+    assert_eq!(project.query("SELECT n FROM raw.eager"), "5");
 }

@@ -6,10 +6,14 @@ use crate::harness::{Outcome, Project, shared_stack};
 crate::trials![
     csv_as_people_save_it_gives_the_clean_table,
     an_ambiguous_or_broken_csv_names_the_cause,
+    what_the_user_states_wins,
+    no_row_is_lost_to_a_guess,
+    the_folder_of_a_table_is_not_read_as_loose_files,
     json_lines_keep_their_types,
     parquet_keeps_its_types_and_its_folders,
     the_year_job_copes_with_changing_columns,
     a_table_is_replaced_whole_and_only_when_it_is_the_seeds,
+    a_table_whose_columns_changed_is_not_unchanged,
 ];
 
 fn load(project: &Project, table: &str, from: &str, fields: &str, options: &[&str]) -> Outcome {
@@ -100,10 +104,83 @@ fn an_ambiguous_or_broken_csv_names_the_cause() {
     for (text, message) in cases {
         load_csv(&project, text, "").exits(2).says(message);
     }
+    let names: Vec<_> = (0..2001).map(|number| format!("c{number}")).collect();
+    load_csv(&project, names.join(","), "").exits(2).says("the limit of 2000 columns");
+    load_csv(&project, format!("a\n{}\n", "x".repeat(17 << 20)), "").exits(2).says("the limit of 16 MiB");
     load_csv(&project, "a\nx\n", "columns: { a: bigint }").exits(2).says("people.csv:2: `x` is not a number");
     load_csv(&project, "name\nx\n", "partition_by: [nmae]").exits(2).says("did you mean `name`?");
     load_csv(&project, "a\nx\n", "columns: { a: 'varchar) FROM x --' }").exits(2).says("is not a type");
     assert_eq!(project.query("SELECT kept FROM seeded.people"), "1");
+}
+
+/// Each is a file, the seed's settings, and either its rows or the start of an error.
+fn assert_readings(project: &Project, cases: &[(&str, &str, Result<&str, &str>)]) {
+    for (text, fields, expected) in cases {
+        let outcome = load_csv(project, text, fields);
+        match expected {
+            Ok(rows) => {
+                outcome.succeeds();
+                assert_eq!(project.query("SELECT * FROM seeded.people ORDER BY 1"), *rows, "from {text:?}");
+            }
+            Err(message) => drop(outcome.exits(2).says(&format!("people.csv:{message}"))),
+        }
+    }
+}
+
+fn what_the_user_states_wins() {
+    let (dmy, mdy) = ("csv: { dates: dmy }", "csv: { dates: mdy }");
+    let (point, comma) = ("csv: { decimal: point }", "csv: { decimal: comma }");
+    let cases = [
+        ("d\n03/04/2021\n03/14/2021\n", dmy, Err("3: `03/14/2021` in column d is not a date as `dates: dmy`")),
+        ("d\n14/03/2021\n03/14/2021\n", mdy, Err("2: `14/03/2021`")),
+        ("d\n14/03/2021\n31/02/2021\n", dmy, Err("3: `31/02/2021`")),
+        ("d\n12/31/20\n", dmy, Err("2: `12/31/20`")),
+        ("d,iso\n03.04.2021,2021-05-06\n", mdy, Ok("2021-03-04,2021-05-06")),
+        ("a;b\nx;1.250\ny;2.5\n", comma, Err("3: `2.5` in column b is not a number as `decimal: comma`")),
+        ("a;b\nx;1,250\ny;2,5\n", point, Err("3: `2,5`")),
+        (
+            "a;b;c;d\n1,250;10.100.100.200;1,5;7\n2;10.100.100.201;text;8\n",
+            point,
+            Ok("2,10.100.100.201,text,8\n1250,10.100.100.200,\"1,5\",7"),
+        ),
+        ("n\n1\n2.5\n", "columns: { n: bigint }", Err("3: `2.5` does not fit column n")),
+        ("n\n1\n123.5\n", "columns: { n: 'decimal(3, 1)' }", Err("3: `123.5` does not fit column n")),
+    ];
+    assert_readings(&shared_stack(), &cases);
+}
+
+fn no_row_is_lost_to_a_guess() {
+    let (labels, quoted) = ("labels\nred;blue\ngreen;pink\n", "n\ttext\n1\t\"Well\n2\tso\n3\t9\"\n");
+    let cases = [
+        (labels, "", Err("1: this may be the header, or a title above one")),
+        (labels, "csv: { header: 1 }", Ok("green;pink\nred;blue")),
+        (labels, "csv: { header: 2 }", Ok("green,pink")),
+        ("a,b\nv,w,x,y,z\nk,l,m,n,o\n", "", Err("1: this may be the header")),
+        ("Colours\n\nname;shade\nred;dark\n", "", Ok("red,dark")),
+        ("Colours\nname;count\nred;3\n", "", Ok("red,3")),
+        (quoted, "", Err("2: a quote here is closed only on line 4")),
+        (quoted, "csv: { quote: none }", Ok("1,\"\"\"Well\"\n2,so\n3,\"9\"\"\"")),
+        (quoted, "csv: { quote: double }", Ok("1,\"Well\n2\tso\n3\t9\"")),
+        ("n,text\r\n1,\"Well\r\n2,9\"\r\n3,so\r\n", "", Err("2: a quote here is closed only on line 3")),
+        ("n,text\n1,\"Well\n2,pipe 9\"\n3,so\n", "", Err("2: a quote here is closed only on line 3")),
+        ("name,home\nJo,\"Flat 2\nElm St, Leeds\nYorks, UK\"\n", "", Ok("Jo,\"Flat 2\nElm St, Leeds\nYorks, UK\"")),
+    ];
+    assert_readings(&shared_stack(), &cases);
+}
+
+fn the_folder_of_a_table_is_not_read_as_loose_files() {
+    let project = shared_stack();
+    for (folder, log, kind) in
+        [("delta", "_delta_log/0.json", "a Delta"), ("berg", "metadata/0.metadata.json", "an Iceberg")]
+    {
+        project.write(&format!("{folder}/{log}"), "{}");
+        project.write(&format!("{folder}/data/a.parquet"), project.read("data/yellow_sample.parquet"));
+        for from in ["", "/data", "/*/*.parquet"] {
+            load(&project, "logged", &format!("{folder}{from}"), "", &[])
+                .exits(2)
+                .says(&format!("{folder} is {kind} table"));
+        }
+    }
 }
 
 fn json_lines_keep_their_types() {
@@ -178,7 +255,23 @@ fn a_table_is_replaced_whole_and_only_when_it_is_the_seeds() {
     assert_eq!(project.query("SELECT sum(n) FROM seeded.guarded"), "6");
     run("", &["--yes"]).succeeds();
     assert_eq!(project.query("SELECT sum(n) FROM seeded.guarded"), "3");
-    assert_eq!(project.query("SHOW TABLES FROM hive.default"), "");
+    assert_eq!(project.query("SHOW TABLES FROM hive.default LIKE '%staging%'"), "");
+}
+
+fn a_table_whose_columns_changed_is_not_unchanged() {
+    let project = shared_stack();
+    project.write("pair.csv", "a,b\n1,2\n");
+    let run = |options: &[&str]| load(&project, "pair", "pair.csv", "", options);
+    run(&[]).succeeds();
+    project.query("COMMENT ON COLUMN seeded.pair.a IS 'first'; ANALYZE seeded.pair");
+    run(&[]).succeeds().says("unchanged");
+    for change in ["DROP COLUMN b", "DROP COLUMN b; ALTER TABLE seeded.pair ADD COLUMN b bigint"] {
+        project.query(&format!("ALTER TABLE seeded.pair {change}"));
+        run(&[]).exits(2).says("The columns of lakehouse.seeded.pair have changed");
+        run(&["--yes"]).succeeds().never_says("unchanged");
+        assert_eq!(project.query("SELECT * FROM seeded.pair"), "1,2");
+    }
+    run(&[]).succeeds().says("unchanged");
 }
 
 fn the_year_job_copes_with_changing_columns() {

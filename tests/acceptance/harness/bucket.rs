@@ -49,8 +49,16 @@ impl Bucket {
         self.contents(prefix).into_keys().collect()
     }
 
-    pub fn put(&self, key: &str, text: &str) {
-        let request = self.client.put_object().bucket("lakehouse").key(key).body(text.as_bytes().to_vec().into());
+    pub fn put(&self, key: &str, contents: impl AsRef<[u8]>) {
+        self.put_in("lakehouse", key, contents);
+    }
+
+    pub fn put_in(&self, bucket: &str, key: &str, contents: impl AsRef<[u8]>) {
+        let request = self.client.put_object().bucket(bucket).key(key).body(contents.as_ref().to_vec().into());
         self.runtime.block_on(request.send()).unwrap();
+    }
+
+    pub fn delete(&self, key: &str) {
+        self.runtime.block_on(self.client.delete_object().bucket("lakehouse").key(key).send()).unwrap();
     }
 }

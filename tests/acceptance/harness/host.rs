@@ -86,11 +86,7 @@ pub fn apply(project: &Project, object: &Value) {
 pub fn kill_service(project: &Project, service: &str) {
     if on_kind() {
         let pods = get(project, &format!("pods -A -l app.kubernetes.io/name={service}"));
-        let id = pods["items"][0]["status"]["containerStatuses"][0]["containerID"]
-            .as_str()
-            .unwrap()
-            .replace("containerd://", "");
-        docker(&["exec", &node(project), "ctr", "-n", "k8s.io", "tasks", "kill", "--signal=KILL", &id]);
+        let id = kill_container(project, &pods["items"][0]);
         let status = || {
             get(project, &format!("pods -A -l app.kubernetes.io/name={service}"))["items"][0]["status"]["containerStatuses"][0].clone()
         };
@@ -107,6 +103,38 @@ pub fn kill_service(project: &Project, service: &str) {
         };
         super::eventually("it to die", || is_dead().then_some(()));
     }
+}
+
+/// Kubernetes would start a killed one again by itself.
+pub fn keep_postgres_dead(project: &Project) {
+    if on_kind() {
+        kubectl(project, &["delete", "statefulset", "postgres", "-n", "metastore", "--cascade=foreground"]);
+    } else {
+        kill_service(project, "postgres");
+        let has_connections = || {
+            let folder = project.state_folder().join("local/postgres");
+            processes().any(|process| process.join("fd/2").read_link().is_ok_and(|log| log.starts_with(&folder)))
+        };
+        super::eventually("its connections to end", || (!has_connections()).then_some(()));
+    }
+}
+
+/// With SIGKILL, as when the system runs out of memory.
+pub fn kill_job(project: &Project, id: &str) {
+    if on_kind() {
+        let driver = get(project, &format!("pods -A -l lakehouse/run={id},spark-role=driver"));
+        kill_container(project, &driver["items"][0]);
+    } else {
+        let pid = std::fs::read_to_string(project.state_folder().join(format!("local/jobs/{id}/pid"))).unwrap();
+        nix::sys::signal::killpg(nix::unistd::Pid::from_raw(pid.parse().unwrap()), nix::sys::signal::SIGKILL).unwrap();
+    }
+}
+
+/// Returns its id.
+fn kill_container(project: &Project, pod: &Value) -> String {
+    let id = pod["status"]["containerStatuses"][0]["containerID"].as_str().unwrap().replace("containerd://", "");
+    docker(&["exec", &node(project), "ctr", "-n", "k8s.io", "tasks", "kill", "--signal=KILL", &id]);
+    id
 }
 
 /// An image with a shell, which Docker has.

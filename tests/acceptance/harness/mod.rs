@@ -1,17 +1,20 @@
 //! Throwaway projects, each with a home of its own. Only the download cache is shared with the user.
 
 pub mod bucket;
+pub mod database;
 pub mod host;
 pub mod server;
 pub mod terminal;
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -35,6 +38,7 @@ pub fn on_kind() -> bool {
 }
 
 static SHARED: Mutex<Option<Arc<Project>>> = Mutex::new(None);
+static HAS_TRIPS: AtomicBool = AtomicBool::new(false);
 
 /// The default stack, up.
 pub fn shared_stack() -> Arc<Project> {
@@ -45,18 +49,21 @@ pub fn shared_stack() -> Arc<Project> {
     project
 }
 
-/// The default stack, up, with the main job's table.
+/// The default stack, up, with the main job's table. That is made once, so a test that loses it fails the next.
 pub fn stack_with_trips() -> Arc<Project> {
     let project = shared_stack();
-    if project.run(&["verify"]).status != 0 {
+    if !HAS_TRIPS.load(Ordering::Relaxed) {
         project.run(&["seed", "--sample"]).succeeds();
         project.run(&["run", "jobs/main_iceberg.yaml"]).succeeds();
+        HAS_TRIPS.store(true, Ordering::Relaxed);
     }
+    assert_eq!(project.query("SELECT count(vendor_name) FROM raw.taxis_spark"), SAMPLE_ROWS);
     project
 }
 
 pub fn purge_shared_stack() {
     SHARED.lock().unwrap_or_else(PoisonError::into_inner).take();
+    HAS_TRIPS.store(false, Ordering::Relaxed);
 }
 
 pub struct Outcome {
@@ -76,6 +83,19 @@ pub fn outcome_of(child: Child) -> Outcome {
     child.wait_with_output().unwrap().into()
 }
 
+/// For a command that is promised not to hang. It is killed if it does.
+#[track_caller]
+pub fn outcome_within(mut child: Child, seconds: u64) -> Outcome {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    child.kill().unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.code().is_some(), "it hung:\n{}", String::from_utf8_lossy(&output.stderr));
+    output.into()
+}
+
 /// The limit is far beyond any honest wait, and only keeps a failure from hanging.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
@@ -86,6 +106,16 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         }
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// Reads a command's standard error up to `text`, and no further.
+#[track_caller]
+pub fn wait_until_it_says(child: &mut Child, text: &str) {
+    let (mut said, mut bytes) = (Vec::new(), BufReader::with_capacity(1, child.stderr.as_mut().unwrap()).bytes());
+    while !said.ends_with(text.as_bytes()) {
+        let byte = bytes.next().unwrap_or_else(|| panic!("expected {text:?} in:\n{}", String::from_utf8_lossy(&said)));
+        said.push(byte.unwrap());
     }
 }
 
@@ -307,8 +337,18 @@ pub fn wait_for_rows(project: &Project, sql: &str, expected: &str) {
     eventually(sql, || (project.query(sql) == expected).then_some(()));
 }
 
+pub fn signal(child: &Child, signal: Signal) {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id().try_into().unwrap()), signal).unwrap();
+}
+
 pub fn interrupt(mut child: Child) -> Option<i32> {
-    let pid = nix::unistd::Pid::from_raw(child.id().try_into().unwrap());
-    nix::sys::signal::kill(pid, nix::sys::signal::SIGINT).unwrap();
+    signal(&child, Signal::SIGINT);
     child.wait().unwrap().code()
+}
+
+/// A job that runs these statements.
+pub fn write_sql_job(project: &Project, name: &str, statements: &[&str]) -> String {
+    let start = "from pyspark.sql import SparkSession\nspark = SparkSession.builder.getOrCreate()\n";
+    let lines: String = statements.iter().map(|sql| format!("spark.sql({}).collect()\n", Value::from(*sql))).collect();
+    write_job(project, name, &format!("{start}{lines}"), "")
 }

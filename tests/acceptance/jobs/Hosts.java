@@ -7,7 +7,8 @@ import org.apache.spark.api.java.JavaSparkContext;
 public class Hosts {
   public static void main(String[] arguments) {
     try (JavaSparkContext spark = new JavaSparkContext()) {
-      List<String> ids = spark.parallelize(List.of(1, 2), 2).map(ignored -> SparkEnv.get().executorId()).collect();
+      List<String> ids =
+          spark.parallelize(List.of(1, 2), 2).map(ignored -> SparkEnv.get().executorId()).collect();
       System.out.println(arguments[0] + " on " + Set.copyOf(ids).size() + " hosts");
     }
   }
