@@ -6,6 +6,6 @@ Spark starts it on a pipe that it neither writes to nor closes, so `input()` and
 import os
 
 # Only the driver has the port. The variable is removed so that the driver's own children keep the input it gives them.
-if "PYSPARK_GATEWAY_PORT" in os.environ and os.environ.pop("LAKEHOUSE_EMPTY_STDIN", None):
+if "PYSPARK_GATEWAY_PORT" in os.environ and os.environ.pop("LAKEHOUSE_EMPTY_STDIN", ""):
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
