@@ -1,6 +1,6 @@
 //! A service that cannot start, and the `up` after the mistake is mended.
 
-use crate::harness::{COUNT_TRIPS, SAMPLE_ROWS, outcome_within, stack_with_trips};
+use crate::harness::{COUNT_TRIPS, SAMPLE_ROWS, on_kind, outcome_within, stack_with_trips};
 
 crate::trials![a_service_that_dies_while_starting_fails_up_with_its_log];
 
@@ -21,9 +21,12 @@ fn a_service_that_dies_while_starting_fails_up_with_its_log() {
         let outcome = project.run(&["up", "-f", file]).exits(1);
         outcome.says(&format!("{service} failed")).says(cause).says(&format!("lakehouse logs {service}"));
     }
-    let login = "http-server.authentication.allow-insecure-over-http: false";
-    let file = project.variant(&format!("components: {{ trino: {{ config: {{ {login} }} }} }}"));
-    outcome_within(project.start(&["up", "-f", file]), 200).exits(1).says("Trino asks for a login").says("403");
+    // The client is the same on every target, and each start of Trino takes long.
+    if !on_kind() {
+        let login = "http-server.authentication.allow-insecure-over-http: false";
+        let file = project.variant(&format!("components: {{ trino: {{ config: {{ {login} }} }} }}"));
+        outcome_within(project.start(&["up", "-f", file]), 200).exits(1).says("Trino asks for a login").says("403");
+    }
     project.up();
     assert_eq!(project.query(COUNT_TRIPS), SAMPLE_ROWS);
 }

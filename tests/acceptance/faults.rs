@@ -23,7 +23,9 @@ use crate::harness::{
 
 crate::trials![
     one_rerun_recovers_from_every_kill,
+    #[once]
     a_killed_first_start_leaves_no_half_database,
+    #[once]
     tools_die_with_their_command
 ];
 

@@ -12,8 +12,10 @@ use crate::harness::{
 
 crate::trials![
     an_interrupted_job_leaves_nothing_running,
+    #[once]
     a_hangup_cancels_a_job_unless_it_is_ignored,
     a_job_has_an_empty_standard_input,
+    #[once]
     kept_logs_are_bounded,
 ];
 

@@ -11,12 +11,15 @@ use crate::harness::{
 
 crate::trials![
     the_pi_job_runs,
+    #[once]
     documents_run_in_order_and_stop_at_a_failure,
     a_detached_job_can_be_listed_waited_for_and_cancelled,
     a_job_gets_its_files_and_text_unchanged,
+    #[once]
     a_job_can_change_a_tables_columns,
     a_job_for_another_s3_gets_no_credentials,
     a_failed_job_exits_1_with_its_exception,
+    #[once]
     a_job_sees_each_table_as_it_is_now,
 ];
 

@@ -35,36 +35,47 @@ use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
 
-/// Lists a module's tests.
+/// Lists a module's tests. One marked `#[once]` does the same on every target, so it runs only on `local`.
 macro_rules! trials {
-    ($($test:ident),* $(,)?) => {
+    ($($(#[$mark:ident])? $test:ident),* $(,)?) => {
         pub fn trials() -> Vec<libtest_mimic::Trial> {
             let module = module_path!().trim_start_matches("acceptance::");
-            vec![$(libtest_mimic::Trial::test(format!("{module}::{}", stringify!($test)), || {
-                $test();
-                Ok(())
-            })),*]
+            vec![$({
+                let trial = libtest_mimic::Trial::test(format!("{module}::{}", stringify!($test)), || {
+                    $test();
+                    Ok(())
+                });
+                $(let trial = crate::$mark(trial);)?
+                trial
+            }),*]
         }
     };
 }
 use trials;
 
+fn only_if(applies: bool, trial: Trial) -> Trial {
+    if applies { trial } else { trial.with_ignored_flag(true) }
+}
+
+fn once(trial: Trial) -> Trial {
+    only_if(!harness::on_kind(), trial)
+}
+
 fn main() -> ExitCode {
     // Most tests share one stack, which takes too long to start for each. Any of them also runs alone.
     let mut arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
-    let only_if =
-        |applies: bool, trials: Vec<Trial>| trials.into_iter().map(|trial| trial.with_ignored_flag(!applies)).collect();
-    let on_kubernetes = |trials| only_if(harness::on_kind(), trials);
+    let all_if = |applies, trials: Vec<Trial>| trials.into_iter().map(|trial| only_if(applies, trial)).collect();
+    let on_kubernetes = |trials| all_if(harness::on_kind(), trials);
     // These do the same on every target, or need a network, which the lab lacks.
-    let once = |trials| only_if(!harness::on_kind(), trials);
+    let once = |trials| all_if(!harness::on_kind(), trials);
     let modules = [
         mistakes::trials(),
         manifests::trials(),
-        manual::trials(),
+        once(manual::trials()),
         once(formats::trials()),
-        only_if(!harness::on_kind() && nix::unistd::geteuid().is_root(), disk::trials()),
+        all_if(!harness::on_kind() && nix::unistd::geteuid().is_root(), disk::trials()),
         queries::trials(),
-        checks::trials(),
+        once(checks::trials()),
         seeds::trials(),
         once(downloads::trials()),
         once(tables::trials()),

@@ -8,14 +8,20 @@ use crate::harness::{SAMPLE_ROWS, interrupt, shared_stack, stack_with_trips, tar
 
 crate::trials![
     the_demo_ends_with_taxi_rows_from_trino,
+    #[once]
     the_table_is_partitioned_by_year_and_month,
+    #[once]
     values_come_out_exactly,
     a_long_result_arrives_whole,
+    #[once]
     a_bad_query_exits_1_with_trinos_reason,
+    #[once]
     a_script_keeps_its_session_and_stops_at_a_mistake,
     an_interrupted_query_is_cancelled_on_the_server,
+    #[once]
     the_prompt_takes_lines_and_remembers_them,
     the_hive_catalog_shares_the_metastore,
+    #[once]
     a_hive_table_with_a_timestamp_takes_more_rows,
     proxies_are_not_used_for_the_stack_itself,
 ];
