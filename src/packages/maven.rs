@@ -12,7 +12,7 @@ use crate::events::Step;
 use crate::stack::artifact::Artifact;
 use crate::{files, http, tool};
 
-const PLUGIN: [&str; 3] = ["org.apache.maven.plugins", "maven-dependency-plugin", "3.8.1"];
+const PLUGIN: [&str; 3] = ["org.apache.maven.plugins", "maven-dependency-plugin", "3.11.0"];
 
 pub struct Maven {
     program: PathBuf,
@@ -107,10 +107,12 @@ fn proxy_options(proxy: &str, exempt: &str) -> Vec<String> {
     let (host, port) = (proxy.host_str().unwrap_or_default(), proxy.port_or_known_default().unwrap_or(80));
     let exempt = exempt.split([',', ' ']).filter(|host| !host.is_empty()).map(|host| format!("|*{host}"));
     vec![
-        "-Daether.connector.http.useSystemProperties=true".to_owned(),
         format!("-Dhttps.proxyHost={host}"),
         format!("-Dhttps.proxyPort={port}"),
         format!("-Dhttp.nonProxyHosts=localhost{}", exempt.collect::<String>()),
+        // One switch, by its names in Maven 3.9 and in 3.10.
+        "-Daether.connector.http.useSystemProperties=true".to_owned(),
+        "-Daether.transport.apache.useSystemProperties=true".to_owned(),
     ]
 }
 
@@ -144,7 +146,7 @@ mod tests {
 
     #[test]
     fn a_proxy_needs_no_scheme() {
-        assert_eq!(proxy_options("proxy:3128", "")[1..3], ["-Dhttps.proxyHost=proxy", "-Dhttps.proxyPort=3128"]);
+        assert_eq!(proxy_options("proxy:3128", "")[..2], ["-Dhttps.proxyHost=proxy", "-Dhttps.proxyPort=3128"]);
         assert_eq!(proxy_options("http://proxy:3128/", "a"), proxy_options("proxy:3128", "a"));
         assert!(proxy_options("", "a").is_empty());
     }

@@ -8,7 +8,7 @@ crate::trials![
     every_mistake_is_reported_at_once,
     no_docker_suggests_the_local_target,
     a_package_with_the_wrong_checksum_is_refused,
-    a_maven_mirror_that_cannot_be_reached_is_named,
+    a_maven_mirror_or_proxy_that_cannot_be_reached_is_named,
     locked_forbids_solving,
     init_overwrites_nothing,
     commands_before_up_say_so,
@@ -98,20 +98,26 @@ fn a_package_with_the_wrong_checksum_is_refused() {
     assert!(files_under(&cache).iter().all(|file| std::fs::read(file).unwrap().is_empty()));
 }
 
-fn a_maven_mirror_that_cannot_be_reached_is_named() {
-    let (project, mirror) = (Project::new("mirrored"), dead_url());
+fn a_maven_mirror_or_proxy_that_cannot_be_reached_is_named() {
+    let (project, dead) = (Project::new("mirrored"), dead_url());
+    let pull = ["pull", "--target", "local", "-f", project.variant("components: { hive-metastore: {} }")];
+    project.run(&pull).succeeds();
     // With another checksum, the cache does not have it.
     let lock = String::from_utf8(project.read("stacks/lakehouse.lock")).unwrap();
     let pin = regex::Regex::new(r"(joda-time:.*sha256: )\w{64}").unwrap();
     project.write("stacks/lakehouse.lock", &*pin.replace(&lock, format!("${{1}}{}", "a".repeat(64))));
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join(".m2")).unwrap();
-    let mirrors = format!("<mirrors><mirror><id>a</id><mirrorOf>*</mirrorOf><url>{mirror}</url></mirror></mirrors>");
-    std::fs::write(home.path().join(".m2/settings.xml"), format!("<settings>{mirrors}</settings>")).unwrap();
-    let mut pull =
-        project.command(&["pull", "--target", "local", "-f", project.variant("components: { hive-metastore: {} }")]);
-    pull.env("MAVEN_OPTS", format!("-Duser.home={}", home.path().display()));
-    project.finish(&mut pull).exits(1).says("cannot download from Maven").says(&mirror);
+    // Java uses no proxy for loopback, so that case needs a name. The empty hosts file keeps it from being looked up.
+    let options = format!("-Duser.home={} -Djdk.net.hosts.file=/dev/null", home.path().display());
+    for (mirror, proxy) in [(&*dead, ""), ("https://mirror.test", &dead)] {
+        let mirrors =
+            format!("<mirrors><mirror><id>a</id><mirrorOf>*</mirrorOf><url>{mirror}</url></mirror></mirrors>");
+        std::fs::write(home.path().join(".m2/settings.xml"), format!("<settings>{mirrors}</settings>")).unwrap();
+        let mut pull = project.command(&pull);
+        pull.env("MAVEN_OPTS", &options).env("HTTPS_PROXY", proxy);
+        project.finish(&mut pull).exits(1).says("cannot download from Maven").says(&dead.replace("http://", ""));
+    }
 }
 
 fn locked_forbids_solving() {
