@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::harness::bucket::Bucket;
 use crate::harness::{
-    COUNT_TRIPS, Project, SAMPLE_ROWS, STACK_FILE, eventually, host, on_kind, shared_stack, stack_with_trips,
+    COUNT_TRIPS, Project, SAMPLE_ROWS, STACK_FILE, eventually, helm, host, on_kind, shared_stack, stack_with_trips,
 };
 
 crate::trials![
@@ -115,20 +115,7 @@ fn a_stopped_or_rebooted_stack_resumes() {
     host::docker(&["restart", "--time=0", &node]);
     resumes("a node has restarted");
 
-    // As a killed Helm leaves it.
-    host::kubectl(
-        &project,
-        &[
-            "label",
-            "secrets",
-            "-n",
-            "minio",
-            "-l",
-            "owner=helm,status=deployed",
-            "--overwrite",
-            "status=pending-upgrade",
-        ],
-    );
+    helm::leave_pending(&project, "minio");
     resumes("Helm left it pending-upgrade");
 
     let port = crate::harness::server::dead_url().rsplit(':').next().unwrap().to_owned();

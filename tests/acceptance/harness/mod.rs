@@ -2,6 +2,7 @@
 
 pub mod bucket;
 pub mod database;
+pub mod helm;
 pub mod host;
 pub mod server;
 pub mod terminal;
