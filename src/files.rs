@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use walkdir::os::unix::MetadataExt as _;
 
 pub const PRIVATE: u32 = 0o600;
 pub const PUBLIC: u32 = 0o644;

@@ -16,7 +16,7 @@ jobs:
       - uses: actions/checkout@v5
       - name: Make room for the images
         run: sudo rm -rf /usr/share/dotnet /usr/local/lib/android /opt/ghc
-      - run: rustup toolchain install 1.95 --profile minimal && cargo +1.95 install --locked --debug --path .
+      - run: rustup toolchain install 1.100 --profile minimal && cargo +1.100 install --locked --debug --path .
       - run: lakehouse doctor && lakehouse demo && lakehouse run jobs/spark_pi.yaml && lakehouse plan --check
       - name: A large upload and a query through ingress-nginx
         run: |

@@ -10,7 +10,7 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
-      - run: rustup toolchain install 1.95 --profile minimal && cargo +1.95 install --locked --debug --path .
+      - run: rustup toolchain install 1.100 --profile minimal && cargo +1.100 install --locked --debug --path .
       - run: lakehouse demo --target local && lakehouse plan --check
       - run: lakehouse snapshot save demo && lakehouse snapshot restore demo
       - run: lakehouse down && lakehouse up && lakehouse verify

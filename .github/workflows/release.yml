@@ -18,7 +18,7 @@ jobs:
     env: { MACOSX_DEPLOYMENT_TARGET: "13.0" }
     steps:
       - uses: actions/checkout@v5
-      - run: rustup toolchain install 1.95 --profile minimal && cargo +1.95 build --locked --release
+      - run: rustup toolchain install 1.100 --profile minimal && cargo +1.100 build --locked --release
       - run: test "$(target/release/lakehouse --version)" = "lakehouse ${GITHUB_REF_NAME#v}"
       - run: tar -czf "lakehouse-${{ matrix.platform }}.tar.gz" LICENSE -C target/release lakehouse
       - uses: actions/upload-artifact@v4

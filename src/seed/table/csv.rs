@@ -19,7 +19,7 @@ pub const ROW_LIMIT: u64 = 16 << 20;
 const SAMPLE_SIZE: u64 = 1 << 20;
 const SAMPLE_ROWS: usize = 200;
 /// Commas last, since they also stand within numbers.
-const DELIMITERS: [u8; 4] = [b'\t', b';', b'|', b','];
+const DELIMITERS: [u8; 4] = *b"\t;|,";
 /// Read after the file. Only a quote that was never closed keeps it from being a row of its own.
 const END: &str = "\r\n\u{1}";
 const QUOTES_AS_TEXT: &str = "`csv: { quote: none }` reads quotes as text, and every line as a row";

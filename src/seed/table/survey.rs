@@ -368,7 +368,7 @@ impl Survey {
             let conclusion = Conclusion {
                 // A typed column with no values still has marks for NULL.
                 reading: match chosen {
-                    Some((reading, _)) => Some(reading).filter(|_| sql_type != "varchar" || !given.is_empty()),
+                    Some((reading, _)) => (sql_type != "varchar" || !given.is_empty()).then_some(reading),
                     None => READINGS.into_iter().find(|reading| tally.values == 0 && suits(*reading, given)),
                 },
                 is_whole: given.contains("int") || sql_type == "bigint",

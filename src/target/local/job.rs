@@ -99,7 +99,7 @@ impl Jobs for Local<'_> {
         Process::new(folder.clone()).spawn(command).await?;
 
         let submitted = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let ui = Some(ui).filter(|_| job.conf.get("spark.ui.enabled").is_none_or(|enabled| enabled != "false"));
+        let ui = job.conf.get("spark.ui.enabled").is_none_or(|enabled| enabled != "false").then_some(ui);
         files::write_json(&folder.join("job.json"), &Record { name: job.name().to_owned(), submitted, ui })
     }
 
