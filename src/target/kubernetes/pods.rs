@@ -17,6 +17,18 @@ const IMAGE_WAITS: [&str; 4] = ["ErrImageNeverPull", "ErrImagePull", "ImagePullB
 const CONTAINER_WAITS: [&str; 3] = ["CreateContainerConfigError", "CreateContainerError", "RunContainerError"];
 /// The reasons of the events by which the cluster autoscaler and Karpenter promise a node.
 const NODE_PROMISES: [&str; 2] = ["TriggeredScaleUp", "Nominated"];
+/// How the volumes begin whose contents may be made after the pod: by Spark, or the last by Kubernetes.
+const LATE_VOLUMES: [&str; 8] = [
+    "spark-conf-volume",
+    "pod-template-volume",
+    "hadoop-properties",
+    "hadoop-secret",
+    "krb5-file",
+    "kerberos-keytab",
+    "kubernetes-credentials",
+    "kube-api-access",
+];
+const LATE_VOLUME_LIMIT: Duration = Duration::from_secs(300);
 const GRACE_PERIOD: Duration = Duration::from_secs(10);
 const NEW_NODE_LIMIT: Duration = Duration::from_secs(900);
 
@@ -128,9 +140,11 @@ fn hopeless(pod: &Pod, events: &[Event], waited: Duration) -> Option<Died> {
         // Events stay, though the volume may have come since.
         let is_past_mounting = containers(pod).any(|container| container.container_id.is_some())
             || with_reason(&["Pulling", "Pulled"]).count() > 0;
-        let message = messages.find(|message| {
-            !is_past_mounting && message.contains("not found") && !message.contains("spark-conf-volume")
-        })?;
+        let is_coming = |message: &str| {
+            waited < LATE_VOLUME_LIMIT && LATE_VOLUMES.iter().any(|name| message.contains(&format!("volume \"{name}")))
+        };
+        let message =
+            messages.find(|message| !is_past_mounting && message.contains("not found") && !is_coming(message))?;
         Some(
             Died::new(format!("pod {} cannot start: {message}", pod.name_any()))
                 .fix("create it in that pod's namespace"),
@@ -169,5 +183,24 @@ pub fn describe(container: &str, ending: &ContainerStateTerminated) -> String {
     match ending.reason.as_deref() {
         Some("OOMKilled") => format!("container {container} was killed for exceeding its memory limit"),
         _ => format!("container {container} exited with status {}", ending.exit_code),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_volume_that_is_made_after_its_pod_is_waited_for() {
+        let is_hopeless = |volume: &str, seconds| {
+            let message = format!("MountVolume.SetUp failed for volume \"{volume}\" : configmap \"a\" not found");
+            let event = Event { reason: Some("FailedMount".into()), message: Some(message), ..Event::default() };
+            hopeless(&Pod::default(), &[event], Duration::from_secs(seconds)).is_some()
+        };
+        for volume in ["pod-template-volume", "spark-conf-volume-driver", "hadoop-properties", "kube-api-access-x7k2p"]
+        {
+            assert_eq!([is_hopeless(volume, 10), is_hopeless(volume, 3600)], [false, true], "{volume}");
+        }
+        assert!(is_hopeless("my-pod-template-volume", 10));
     }
 }
