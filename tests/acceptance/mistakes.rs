@@ -110,13 +110,14 @@ fn a_maven_mirror_or_proxy_that_cannot_be_reached_is_named() {
     std::fs::create_dir(home.path().join(".m2")).unwrap();
     // Java uses no proxy for loopback, so that case needs a name. The empty hosts file keeps it from being looked up.
     let options = format!("-Duser.home={} -Djdk.net.hosts.file=/dev/null", home.path().display());
-    for (mirror, proxy) in [(&*dead, ""), ("https://mirror.test", &dead)] {
+    let address = dead.replace("http://", "");
+    for (mirror, proxy, named) in [(&*dead, "", &dead), ("https://mirror.test", &dead, &address)] {
         let mirrors =
             format!("<mirrors><mirror><id>a</id><mirrorOf>*</mirrorOf><url>{mirror}</url></mirror></mirrors>");
         std::fs::write(home.path().join(".m2/settings.xml"), format!("<settings>{mirrors}</settings>")).unwrap();
         let mut pull = project.command(&pull);
         pull.env("MAVEN_OPTS", &options).env("HTTPS_PROXY", proxy);
-        project.finish(&mut pull).exits(1).says("cannot download from Maven").says(&dead.replace("http://", ""));
+        project.finish(&mut pull).exits(1).says("cannot download from Maven").says(named);
     }
 }
 
