@@ -9,9 +9,9 @@ use serde::Deserialize;
 
 use super::manifest::{API_GROUP, API_VERSION, APPLICATION, Language, Manifest, Metadata, SCHEDULED, Spec};
 use super::{names, rules};
-use crate::error::Problem;
+use crate::base::error::Problem;
+use crate::base::yaml::{self, Document};
 use crate::stack::model::Object;
-use crate::yaml::{self, Document};
 
 /// What a job may bring with it.
 const SUPPORTING_KINDS: [&str; 7] =
@@ -82,7 +82,8 @@ impl JobFile {
     }
 
     fn of_manifests(path: &Path) -> Result<Self> {
-        let (text, mut file) = (yaml::read_text(path)?, Self::default());
+        let text = yaml::read_text(path)?;
+        let mut file = Self::default();
         let results = yaml::documents(&text, path).into_iter().map(|document| file.add(&document));
         Problem::gather(results.collect())?;
         if file.jobs.is_empty() {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::base::yaml::Lines;
 use crate::stack::model::{Object, Properties};
-use crate::yaml::Lines;
 
 pub const API_GROUP: &str = "sparkoperator.k8s.io";
 pub const API_VERSION: &str = "v1beta2";

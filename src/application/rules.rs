@@ -6,11 +6,11 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::manifest::{Manifest, RoleSpec, local_path};
-use crate::error::suggest;
-use crate::quantity::{kubernetes_mib, millicores, spark_mib};
+use crate::base::error::suggest;
+use crate::base::quantity::{kubernetes_mib, millicores, spark_mib};
+use crate::base::yaml::Mistakes;
 use crate::stack::model::Object;
 use crate::stack::{is_dns_name, property_fault, variable_fault};
-use crate::yaml::Mistakes;
 
 /// The fields of the operator's API, by the kind of value that they take.
 struct Fields {
@@ -111,8 +111,8 @@ pub fn check(manifest: &Manifest, mistakes: &mut Mistakes) {
 }
 
 fn check_name(manifest: &Manifest, mistakes: &mut Mistakes) {
-    let (name, length) =
-        (&manifest.metadata.name, if manifest.schedule.is_some() { SCHEDULED_NAME_LENGTH } else { 63 });
+    let name = &manifest.metadata.name;
+    let length = if manifest.schedule.is_some() { SCHEDULED_NAME_LENGTH } else { 63 };
     if !(is_dns_name(name, 1..=length, "-") && name.starts_with(char::is_alphabetic)) {
         let rule = format!("start with a letter, and use up to {length} lower-case letters, digits and inner dashes");
         let fault = placeholder_fault(name).unwrap_or_else(|| format!("`{name}` cannot name a job; {rule}"));

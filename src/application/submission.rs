@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::manifest::{Language, Manifest, Metadata, PY_FILES, PodTemplate, RoleSpec};
-use crate::quantity::spark_mib;
+use crate::base::quantity::spark_mib;
 use crate::stack::catalog::{SPARK, catalog};
 use crate::stack::config_file::java_properties;
 use crate::stack::model::{Object, Properties};
@@ -110,7 +110,8 @@ pub struct Submission {
 impl Submission {
     /// The command line wins over the manifest, and that over the stack's defaults.
     pub fn new(manifest: &Manifest, overrides: &Overrides, engine: &Engine) -> Self {
-        let (spec, metadata) = (&manifest.spec, &manifest.metadata);
+        let spec = &manifest.spec;
+        let metadata = &manifest.metadata;
         let (mut conf, pod_fields) = conf(manifest, engine);
         conf.extend(overrides.conf.clone());
         // Images, accounts, variables and files can also be spelt as properties. Each goes one way, so that
@@ -229,7 +230,8 @@ impl Submission {
 
 /// Also returns the fields that were translated to properties which only Kubernetes reads.
 fn conf(manifest: &Manifest, engine: &Engine) -> (Properties, Vec<String>) {
-    let (spec, mut conf) = (&manifest.spec, engine.conf.0.clone());
+    let spec = &manifest.spec;
+    let mut conf = engine.conf.0.clone();
     conf.insert("spark.app.name".to_owned(), manifest.metadata.name.clone());
     // The operator's default; Spark's own is two.
     conf.entry("spark.executor.instances".to_owned()).or_insert_with(|| "1".to_owned());
@@ -313,7 +315,8 @@ fn without_nulls(fields: &Object) -> Object {
 
 /// Less those that ask for what happens anyway.
 fn others(manifest: &Manifest) -> Object {
-    let (spec, mut others) = (&manifest.spec, without_nulls(&manifest.spec.others));
+    let spec = &manifest.spec;
+    let mut others = without_nulls(&manifest.spec.others);
     others.remove("pythonVersion");
     if spec.restart_policy() == "Never" {
         others.remove("restartPolicy");

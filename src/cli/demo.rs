@@ -2,14 +2,16 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::rows::{Format, Printer};
+use super::rows::{Printer, RowFormat};
 use super::{Options, init, run, up};
 use crate::application::file::JobFile;
 use crate::application::submission::Overrides;
+use crate::job;
 use crate::job::Following;
+use crate::seed;
+use crate::snapshot;
 use crate::stack::Stack;
 use crate::stack::model::TargetName;
-use crate::{job, seed, snapshot};
 
 const FOLDER: &str = "lakehouse-demo";
 const QUERY: &str = "SELECT * FROM lakehouse.raw.taxis_spark LIMIT 5";
@@ -30,7 +32,7 @@ pub struct Demo {
 impl Demo {
     pub async fn run(self, options: &Options) -> Result<()> {
         let found = options.find_stack_file()?;
-        let own_file = Path::new(FOLDER).join(crate::embedded::STACK_FILE);
+        let own_file = Path::new(FOLDER).join(crate::base::embedded::STACK_FILE);
         if found.is_none() && !own_file.exists() {
             init::write_project(Path::new(FOLDER), &options.reporter())?;
         }
@@ -38,22 +40,22 @@ impl Demo {
         let file = JobFile::load(&project.stack.root().join("jobs/main_iceberg.yaml"))?;
 
         let (instance, _) = up::up(&project, self.target, false).await?;
-        let turn = snapshot::take_turn(&instance).await?;
+        let turn = snapshot::lock_stack(&instance).await?;
         seed::run(&instance, &[], true, &turn).await?;
         let jobs = job::prepare(&instance, &file, &Overrides::default()).await?;
         drop(turn);
         for job in jobs {
-            job::run(&instance, &job, Following::default(), snapshot::take_turn(&instance).await?).await?;
+            job::run(&instance, &job, Following::default(), snapshot::lock_stack(&instance).await?).await?;
             run::run_checks(&instance, job.name()).await?;
         }
 
-        let mut result = instance.trino().await?.first_rows(QUERY, usize::MAX).await?;
+        let mut result = instance.sql().await?.first_rows(QUERY, usize::MAX).await?;
         result.columns.truncate(COLUMNS_SHOWN);
         result.rows.iter_mut().for_each(|row| row.truncate(COLUMNS_SHOWN));
         let place = if found.is_none() { format!(" in {FOLDER}/") } else { String::new() };
         project.reporter.note(&format!("The stack stays up{place}. Next: lakehouse sql, or lakehouse down"));
         project.reporter.note("From Trino:");
-        let mut printer = Printer::new(Format::Table);
+        let mut printer = Printer::new(RowFormat::Table);
         printer.page(&result.columns, result.rows)?;
         printer.finish()
     }

@@ -1,10 +1,10 @@
 use anyhow::Result;
 
 use super::Exited;
-use crate::doctor;
-use crate::finding::{Finding, Level};
-use crate::project::Project;
+use crate::base::finding::{Finding, Level};
+use crate::lifecycle::doctor;
 use crate::stack::model::TargetName;
+use crate::state::Project;
 use crate::state::State;
 
 /// Check that this machine can run the stack, and say how to fix what it cannot

@@ -1,8 +1,8 @@
 use anyhow::{Result, bail};
 
-use crate::converge;
-use crate::error::Problem;
-use crate::project::Project;
+use crate::base::error::Problem;
+use crate::graph;
+use crate::state::Project;
 
 /// Stop and remove everything that runs, keeping the data
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ pub struct Down {
 
 impl Down {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let existed = if self.purge { converge::purge(project).await? } else { converge::down(project).await? };
+        let existed = if self.purge { graph::purge(project).await? } else { graph::down(project).await? };
         name_other_stacks(project, existed).await?;
         project.reporter.note(match (existed, self.purge) {
             (false, _) => "The stack has not been started, so there is nothing to remove",
@@ -30,7 +30,7 @@ impl Down {
 pub async fn name_other_stacks(project: &Project, exists: bool) -> Result<()> {
     project.note_other_stacks()?;
     for other in project.other_stacks()?.iter().filter(|_| !exists) {
-        if converge::is_running(&project.other_stack(other)?).await {
+        if graph::is_running(&project.other_stack(other)?).await {
             let problem = format!("stack `{}` has not been started, and `{other}` is running", project.stack.name);
             bail!(Problem::failure(problem).hint(format!("run the command again with LAKEHOUSE_NAME={other}")));
         }

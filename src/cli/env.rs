@@ -1,9 +1,9 @@
 use anyhow::Result;
 
-use crate::clients;
 use crate::instance::Instance;
-use crate::project::Project;
+use crate::instance::environment;
 use crate::stack::catalog::{METASTORE, MINIO, TRINO};
+use crate::state::Project;
 
 /// Print the addresses and S3 keys that other tools need
 #[derive(clap::Args)]
@@ -11,11 +11,11 @@ use crate::stack::catalog::{METASTORE, MINIO, TRINO};
 pub struct Env {
     /// Which tool they are for
     #[arg(long, default_value = "shell")]
-    format: Format,
+    format: EnvFormat,
 }
 
 #[derive(Clone, clap::ValueEnum)]
-enum Format {
+enum EnvFormat {
     /// `export` lines for a POSIX shell
     Shell,
     /// A .env file
@@ -37,7 +37,7 @@ enum Format {
 impl Env {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
-        let variables = clients::variables(&instance, false).await?;
+        let variables = environment::variables(&instance, false).await?;
         if instance.target.shared_place().is_some() {
             project.reporter.note("These addresses lead to the cluster only while `lakehouse exec -- COMMAND` runs");
         }
@@ -49,14 +49,14 @@ impl Env {
         };
         let with = |component| project.stack.require(component).map(|_| &variables);
         super::print(match self.format {
-            Format::Shell => format!("{}unset {}\n", lines("export ")?, clients::CONFLICTING.join(" ")),
-            Format::Dotenv => lines("")?,
-            Format::Json => return super::print_json(&variables),
-            Format::Duckdb => clients::duckdb(with(MINIO)?)?,
-            Format::Pyiceberg => clients::pyiceberg(with(METASTORE)?)?,
-            Format::Dbt => clients::dbt(with(TRINO)?)?,
-            Format::Jdbc => clients::jdbc(with(TRINO)?)?,
-            Format::Pyspark => clients::pyspark(&instance, with(METASTORE)?)?,
+            EnvFormat::Shell => format!("{}unset {}\n", lines("export ")?, environment::CONFLICTING.join(" ")),
+            EnvFormat::Dotenv => lines("")?,
+            EnvFormat::Json => return super::print_json(&variables),
+            EnvFormat::Duckdb => environment::duckdb(with(MINIO)?)?,
+            EnvFormat::Pyiceberg => environment::pyiceberg(with(METASTORE)?)?,
+            EnvFormat::Dbt => environment::dbt(with(TRINO)?)?,
+            EnvFormat::Jdbc => environment::jdbc(with(TRINO)?)?,
+            EnvFormat::Pyspark => environment::pyspark(&instance, with(METASTORE)?)?,
         })
     }
 }

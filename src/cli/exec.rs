@@ -7,11 +7,12 @@ use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exited;
-use crate::error::Problem;
+use crate::base::error::Problem;
+use crate::base::http;
+use crate::base::interrupt::Termination;
 use crate::instance::Instance;
-use crate::interrupt::Termination;
-use crate::project::Project;
-use crate::{clients, http};
+use crate::instance::environment;
+use crate::state::Project;
 
 /// Run a program with the variables of `env` set, holding any port-forwards open for it
 #[derive(clap::Args)]
@@ -26,15 +27,16 @@ impl Exec {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         let mut command = tokio::process::Command::new(&self.command[0]);
-        command.args(&self.command[1..]).envs(clients::variables(&instance, true).await?);
-        for name in clients::CONFLICTING {
+        command.args(&self.command[1..]).envs(environment::variables(&instance, true).await?);
+        for name in environment::CONFLICTING {
             command.env_remove(name);
         }
         let exempt = http::proxy_variable("NO_PROXY")
             .map_or("127.0.0.1".to_owned(), |hosts| if hosts == "*" { hosts } else { hosts + ",127.0.0.1" });
         command.env("NO_PROXY", &exempt).env("no_proxy", exempt);
         // The terminal sends Ctrl-C to the program too, which decides what it means.
-        let (_ignored, mut termination) = (signal(SignalKind::interrupt())?, Termination::listen()?);
+        let _ignored = signal(SignalKind::interrupt())?;
+        let mut termination = Termination::listen()?;
         let mut child =
             command.spawn().with_context(|| Problem::input(format!("cannot run {}", self.command[0].display())))?;
         let status = loop {

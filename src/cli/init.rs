@@ -2,10 +2,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::embedded::{STACKS, STARTER_FILES};
-use crate::error::Problem;
-use crate::events::Reporter;
-use crate::files;
+use crate::base::embedded::{STACKS, STARTER_FILES};
+use crate::base::error::Problem;
+use crate::base::events::Reporter;
+use crate::base::files;
 use crate::stack::{schema, to_dns_name};
 
 /// Write a starter project: a stack file, its lock, two jobs and sample data
@@ -31,7 +31,8 @@ pub fn write_project(folder: &Path, reporter: &Reporter) -> Result<()> {
     let name = stack_name(&folder.file_name().unwrap_or_default().to_string_lossy());
     let name_line = format!("name: {}", serde_saphyr::to_string(&name)?);
     let stacks = STACKS.map(|(file, text)| (file, text.replacen("name: dev\n", &name_line, 1)));
-    let (schema_file, schema) = (format!("stacks/{}", schema::FILE_NAME), schema::text());
+    let schema_file = format!("stacks/{}", schema::FILE_NAME);
+    let schema = schema::text();
     let contents = || {
         let stacks = stacks.iter().map(|(file, text)| (*file, text.as_bytes()));
         STARTER_FILES

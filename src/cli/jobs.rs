@@ -1,10 +1,10 @@
 use anyhow::Result;
 
 use super::run::{FollowingOptions, note_next, run_checks};
+use crate::backend::JobStatus;
 use crate::instance::Instance;
 use crate::job;
-use crate::project::Project;
-use crate::target::JobStatus;
+use crate::state::Project;
 
 /// List, follow and cancel detached and scheduled jobs
 #[derive(clap::Args)]

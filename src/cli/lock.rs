@@ -1,7 +1,7 @@
 use anyhow::Result;
 
 use crate::packages::{Platform, host_platform};
-use crate::project::Project;
+use crate::state::Project;
 
 /// Solve every package list afresh and rewrite lakehouse.lock
 #[derive(clap::Args)]

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::error::{Problem, suggest};
+use crate::backend::{JobState, LineSink};
+use crate::base::error::{Problem, suggest};
 use crate::instance::Instance;
 use crate::job;
-use crate::project::Project;
-use crate::target::{JobState, LineSink};
+use crate::state::Project;
 
 /// Show the log of a service, a release or a job
 #[derive(clap::Args)]
@@ -36,7 +36,8 @@ impl Logs {
         if let Some(folder) = &self.out {
             return self.write_all(&instance, folder).await;
         }
-        let (credentials, (stop, mut stopped)) = (instance.credentials().await?, tokio::sync::mpsc::channel(1));
+        let credentials = instance.credentials().await?;
+        let (stop, mut stopped) = tokio::sync::mpsc::channel(1);
         let mut show = |line: &str| {
             if let Err(error) = super::print(credentials.mask(line) + "\n") {
                 let _ = stop.try_send(error);
@@ -49,7 +50,8 @@ impl Logs {
     }
 
     async fn write_all(&self, instance: &Instance<'_>, folder: &Path) -> Result<()> {
-        let (project, credentials) = (instance.project, instance.credentials().await?);
+        let project = instance.project;
+        let credentials = instance.credentials().await?;
         let names = project
             .stack
             .services()
@@ -67,8 +69,8 @@ impl Logs {
         for name in
             names.chain(present).chain(job::logs::all(project).into_iter().map(|log| log.id)).collect::<BTreeSet<_>>()
         {
-            let (mut file, mut written) =
-                (BufWriter::new(fs_err::File::create(folder.join(format!("{name}.log")))?), Ok(()));
+            let mut file = BufWriter::new(fs_err::File::create(folder.join(format!("{name}.log")))?);
+            let mut written = Ok(());
             let mut write =
                 |line: &str| writeln!(file, "{}", credentials.mask(line)).unwrap_or_else(|error| written = Err(error));
             // The others are still worth having.
@@ -82,7 +84,8 @@ impl Logs {
     }
 
     async fn read(&self, instance: &Instance<'_>, name: &str, sink: LineSink<'_>) -> Result<()> {
-        let (stack, target) = (&instance.project.stack, &instance.target);
+        let stack = &instance.project.stack;
+        let target = &instance.target;
         if let Some(service) = stack.services().find(|service| service.name == name) {
             return target.logs(service, self.follow, sink).await;
         }

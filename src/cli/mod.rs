@@ -35,13 +35,13 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
 use self::terminal::Terminal;
-use crate::error::{Interrupted, Problem};
-use crate::events::Reporter;
-use crate::fence::FENCE;
-use crate::interrupt;
-use crate::project::Project;
+use crate::base::error::{Interrupted, Problem};
+use crate::base::events::Reporter;
+use crate::base::fence::FENCE;
+use crate::base::interrupt;
 use crate::stack::Stack;
 use crate::state::Folders;
+use crate::state::Project;
 
 /// A real lakehouse from one stack file: MinIO, Hive Metastore, Trino and Spark.
 #[derive(Parser)]

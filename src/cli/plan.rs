@@ -2,10 +2,11 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Exited;
+use crate::graph;
 use crate::plan::Change;
-use crate::project::Project;
+use crate::seed;
 use crate::stack::model::TargetName;
-use crate::{converge, seed};
+use crate::state::Project;
 
 const HAS_CHANGES: u8 = 3;
 
@@ -26,9 +27,9 @@ pub struct Plan {
 
 impl Plan {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let (instance, changes) = converge::preview(project, self.target).await?;
-        let (stale, needed) =
-            (seed::stale(&instance).await?, changes.iter().filter(|change| change.is_needed()).count());
+        let (instance, changes) = graph::preview(project, self.target).await?;
+        let stale = seed::stale(&instance).await?;
+        let needed = changes.iter().filter(|change| change.is_needed()).count();
         let printed = if self.json {
             let stale: Vec<_> = stale.iter().map(|(name, reason)| json!({ "name": name, "reason": reason })).collect();
             super::print_json(

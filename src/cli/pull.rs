@@ -1,8 +1,8 @@
 use anyhow::Result;
 
-use crate::converge;
-use crate::project::Project;
+use crate::graph;
 use crate::stack::model::TargetName;
+use crate::state::Project;
 
 /// Download all that `up` and `run` need, so that they work offline
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct Pull {
 
 impl Pull {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let locations = converge::pull(project, self.target).await?;
+        let locations = graph::pull(project, self.target).await?;
         if self.json {
             return super::print_json(&locations);
         }

@@ -2,9 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::converge;
-use crate::project::Project;
+use crate::graph;
 use crate::stack::model::TargetName;
+use crate::state::Project;
 
 /// Write the kind config, charts and values that run the stack with plain Helm
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub struct Render {
 impl Render {
     pub async fn run(self, project: &Project) -> Result<()> {
         let step = project.reporter.step("render");
-        let instance = converge::intended(project, self.target)?;
+        let instance = graph::intended(project, self.target)?;
         let commands = instance.target.render(&std::path::absolute(&self.dir)?, &step).await?;
         step.done(&format!("wrote {}", self.dir.display()));
         project.reporter.note(&format!("Next, there:\n  {}", commands.join("\n  ")));

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use anyhow::Result;
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::trino::{Cell, Column, Row};
+use crate::clients::sql::{Cell, Column, Row};
 
 /// Column widths are worked out for this many rows at a time.
 const ROWS_PER_TABLE: usize = 1000;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
+pub enum RowFormat {
     /// For reading; one field to a line where the terminal is too narrow
     Table,
     /// A header row, then the rows; NULL is an empty field, and an empty text is ""
@@ -21,21 +21,21 @@ pub enum Format {
 }
 
 pub struct Printer {
-    format: Format,
+    format: RowFormat,
     columns: Vec<Column>,
     held: Vec<Row>,
     printed: usize,
 }
 
 impl Printer {
-    pub fn new(format: Format) -> Self {
+    pub fn new(format: RowFormat) -> Self {
         Self { format, columns: Vec::new(), held: Vec::new(), printed: 0 }
     }
 
     pub fn page(&mut self, columns: &[Column], rows: Vec<Row>) -> Result<()> {
         self.columns = columns.to_vec();
         self.held.extend(rows);
-        let batch = if matches!(self.format, Format::Table) { ROWS_PER_TABLE } else { 1 };
+        let batch = if matches!(self.format, RowFormat::Table) { ROWS_PER_TABLE } else { 1 };
         let whole_batches = self.held.len() / batch * batch;
         if whole_batches > 0 { self.print(whole_batches) } else { Ok(()) }
     }
@@ -44,16 +44,18 @@ impl Printer {
         if !self.held.is_empty() || self.printed == 0 {
             self.print(self.held.len())?;
         }
-        if matches!(self.format, Format::Json) { super::print("\n]\n") } else { Ok(()) }
+        if matches!(self.format, RowFormat::Json) { super::print("\n]\n") } else { Ok(()) }
     }
 
     fn print(&mut self, count: usize) -> Result<()> {
         let rows: Vec<Row> = self.held.drain(..count).collect();
         let text = match self.format {
-            Format::Json => self.json(&rows)?.into_bytes(),
-            Format::Csv => self.csv(&rows),
-            Format::Table if rows.is_empty() => self.table(&[]).into_bytes(),
-            Format::Table => rows.chunks(ROWS_PER_TABLE).map(|rows| self.table(rows)).collect::<String>().into_bytes(),
+            RowFormat::Json => self.json(&rows)?.into_bytes(),
+            RowFormat::Csv => self.csv(&rows),
+            RowFormat::Table if rows.is_empty() => self.table(&[]).into_bytes(),
+            RowFormat::Table => {
+                rows.chunks(ROWS_PER_TABLE).map(|rows| self.table(rows)).collect::<String>().into_bytes()
+            }
         };
         self.printed += count;
         super::print(text)

@@ -8,14 +8,16 @@ use crate::application::manifest::local_path;
 use crate::application::names::is_name_of;
 use crate::application::rules;
 use crate::application::submission::{Overrides, Submission};
-use crate::error::Problem;
+use crate::base::error::Problem;
+use crate::check;
 use crate::instance::Instance;
+use crate::job;
 use crate::job::Following;
-use crate::project::Project;
+use crate::snapshot;
 use crate::stack::catalog::TRINO;
 use crate::stack::model::Check;
 use crate::stack::variable_fault;
-use crate::{job, snapshot, verify};
+use crate::state::Project;
 
 /// Run a Spark job, follow its log, then run the checks that name it
 #[derive(clap::Args)]
@@ -102,14 +104,15 @@ impl Run {
         self.require_an_ending(&file, &self.job)?;
         let instance = Instance::open(project)?;
         instance.announce();
-        let (following, detach) = (Following::from(&self.following), self.detach);
+        let following = Following::from(&self.following);
+        let detach = self.detach;
         // A restore refuses to start while a job is listed, and the turn keeps one from starting until then.
-        let mut first_turn = Some(snapshot::take_turn(&instance).await?);
+        let mut first_lock = Some(snapshot::lock_stack(&instance).await?);
         let jobs = job::prepare(&instance, &file, &self.overrides()).await?;
         for (number, job) in (1..).zip(&jobs) {
-            let turn = match first_turn.take() {
+            let turn = match first_lock.take() {
                 Some(turn) => turn,
-                None => snapshot::take_turn(&instance).await?,
+                None => snapshot::lock_stack(&instance).await?,
             };
             if job.schedule.is_some() || (detach && number == jobs.len()) {
                 job::detach(&instance, job, turn).await?;
@@ -175,7 +178,7 @@ fn follows(check: &Check, job: &str) -> bool {
 }
 
 pub async fn run_checks(instance: &Instance<'_>, job: &str) -> Result<()> {
-    let verdicts = verify::run(instance, |_, check| follows(check, job)).await?;
+    let verdicts = check::run(instance, |_, check| follows(check, job)).await?;
     for verdict in verdicts.iter().filter(|verdict| verdict.passed) {
         instance.project.reporter.step(format!("check {}", verdict.name)).done(&format!("passed: {}", verdict.detail));
     }
@@ -193,7 +196,8 @@ pub fn note_next<'a>(project: &Project, jobs: impl Iterator<Item = &'a str> + Cl
     let left_out = project.stack.checks.values().filter(|check| !jobs.clone().any(|job| follows(check, job)));
     let others: BTreeSet<_> = left_out.filter_map(|check| check.after.as_deref()).collect();
     if !others.is_empty() {
-        let (others, ran) = (Vec::from_iter(others).join(", "), Vec::from_iter(jobs).join(", "));
+        let others = Vec::from_iter(others).join(", ");
+        let ran = Vec::from_iter(jobs).join(", ");
         project.reporter.note(&format!("Not run: the checks after {others}, as this was {ran}"));
     }
     if project.stack.has(TRINO) {

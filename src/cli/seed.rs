@@ -1,8 +1,9 @@
 use anyhow::Result;
 
 use crate::instance::Instance;
-use crate::project::Project;
-use crate::{seed, snapshot};
+use crate::seed;
+use crate::snapshot;
+use crate::state::Project;
 
 /// Load the stack file's seeds into S3, or into tables
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ impl Seed {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         instance.announce();
-        seed::run(&instance, &self.names, self.sample, &snapshot::take_turn(&instance).await?).await?;
+        seed::run(&instance, &self.names, self.sample, &snapshot::lock_stack(&instance).await?).await?;
         project.reporter.note("Next: `lakehouse run JOB` processes the data, and `lakehouse sql` queries it");
         Ok(())
     }

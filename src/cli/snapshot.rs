@@ -2,8 +2,8 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 
 use crate::instance::Instance;
-use crate::project::Project;
 use crate::snapshot::{self, Summary};
+use crate::state::Project;
 
 /// Save and restore the catalog and the objects together
 #[derive(clap::Args)]

@@ -6,14 +6,14 @@ use anyhow::{Context, Result, anyhow, bail};
 use rustyline::error::ReadlineError;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::rows::{Format, Printer};
-use crate::error::{Interrupted, Problem};
+use super::rows::{Printer, RowFormat};
+use crate::base::error::{Interrupted, Problem};
+use crate::clients::sql::script::{Statement, statements};
+use crate::clients::sql::{Location, QueryError, SqlClient, Update};
 use crate::instance::Instance;
-use crate::project::Project;
+use crate::instance::watchdog;
 use crate::stack::catalog::TRINO;
-use crate::trino::script::{Statement, statements};
-use crate::trino::{Location, QueryError, Trino, Update};
-use crate::watchdog;
+use crate::state::Project;
 
 /// Run SQL in Trino: the statements given, or else at a prompt
 #[derive(clap::Args)]
@@ -29,7 +29,7 @@ pub struct Sql {
     file: Option<PathBuf>,
     /// How to print rows
     #[arg(long, default_value = "table")]
-    format: Format,
+    format: RowFormat,
 }
 
 impl Sql {
@@ -40,7 +40,7 @@ impl Sql {
     pub async fn run(self, project: &Project) -> Result<()> {
         if self.is_prompt() {
             let instance = Instance::open(project)?;
-            return self.prompt(&instance, &instance.trino().await?).await;
+            return self.prompt(&instance, &instance.sql().await?).await;
         }
         let script = match (&self.query, &self.file) {
             (Some(query), _) => Ok(query.clone()),
@@ -55,24 +55,25 @@ impl Sql {
             );
         }
         let instance = Instance::open(project)?;
-        self.execute(&instance, &instance.trino().await?, script, async || std::future::pending().await).await
+        self.execute(&instance, &instance.sql().await?, script, async || std::future::pending().await).await
     }
 
     /// Stops at the first that fails.
     async fn execute(
         &self,
         instance: &Instance<'_>,
-        trino: &Trino,
+        client: &SqlClient,
         script: &str,
         mut stop: impl AsyncFnMut(),
     ) -> Result<()> {
-        let (project, all) = (instance.project, statements(script));
+        let project = instance.project;
+        let all = statements(script);
         for (number, statement) in (1..).zip(&all) {
             let mut printer = Printer::new(self.format);
-            let rows = trino
+            let rows = client
                 .stream(statement.text, stop(), |columns, rows| printer.page(columns, rows).map(ControlFlow::Continue));
             let result = watchdog::watch(instance, TRINO, rows).await;
-            trino.cancel_abandoned().await;
+            client.cancel_abandoned().await;
             let result =
                 result.and_then(|update| {
                     let Some(Update { kind, rows }) = update else { return printer.finish() };
@@ -129,15 +130,16 @@ impl Sql {
         anyhow!("{place}{line}:{column}: {message}\n  {shown}\n  {:>width$}", "^", width = column - skipped)
     }
 
-    async fn prompt(&self, instance: &Instance<'_>, trino: &Trino) -> Result<()> {
+    async fn prompt(&self, instance: &Instance<'_>, client: &SqlClient) -> Result<()> {
         let project = instance.project;
-        let (mut editor, history) = (rustyline::DefaultEditor::new()?, project.state_folder().join("sql-history"));
+        let mut editor = rustyline::DefaultEditor::new()?;
+        let history = project.state_folder().join("sql-history");
         // The prompt works without one.
         let _ = editor.load_history(&history);
         project.reporter.note("End each statement with a semicolon. Ctrl-C cancels one, and Ctrl-D leaves");
         let mut text = String::new();
         loop {
-            let place = trino.place();
+            let place = client.place();
             let prompt = if text.is_empty() { format!("{place}> ") } else { format!("{:>1$}> ", "-", place.len()) };
             match tokio::task::block_in_place(|| editor.readline(&prompt)) {
                 Ok(line) if text.is_empty() && ["exit", "quit", "\\q"].contains(&line.trim().trim_end_matches(';')) => {
@@ -155,7 +157,7 @@ impl Sql {
             editor.add_history_entry(script.trim())?;
             let _ = editor.append_history(&history);
             let mut interrupt = signal(SignalKind::interrupt())?;
-            match self.execute(instance, trino, &script, async || interrupt.recv().await.unwrap_or_default()).await {
+            match self.execute(instance, client, &script, async || interrupt.recv().await.unwrap_or_default()).await {
                 Err(error) if error.is::<Interrupted>() => project.reporter.note("Cancelled"),
                 Err(error) => project.reporter.note(&super::explain(&error)),
                 Ok(()) => {}

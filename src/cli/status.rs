@@ -4,13 +4,13 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use serde::Serialize;
 
+use crate::backend::{Health, JobStatus};
 use crate::instance::Instance;
 use crate::plan::Found;
-use crate::project::Project;
 use crate::stack::catalog::Component;
 use crate::stack::model::TargetName;
 use crate::stack::release::Release;
-use crate::target::{Health, JobStatus};
+use crate::state::Project;
 
 /// Show the health and addresses of each service, release and job
 #[derive(clap::Args)]
@@ -65,7 +65,8 @@ impl<'a> Service<'a> {
 
 impl Status {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let (stack, instance) = (&project.stack, project.state()?.map(|_| Instance::as_it_was(project)).transpose()?);
+        let stack = &project.stack;
+        let instance = project.state()?.map(|_| Instance::as_it_was(project)).transpose()?;
         let instance = instance.as_ref();
         if instance.is_none() {
             project.note_other_stacks()?;

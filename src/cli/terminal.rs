@@ -9,8 +9,8 @@ use anyhow::{Result, bail};
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use terminal_size::{Width, terminal_size_of};
 
-use crate::error::Problem;
-use crate::events::{Event, Interface};
+use crate::base::error::Problem;
+use crate::base::events::{Event, Interface};
 
 const SPINNER: &str = "{spinner:.cyan} {prefix:24} {wide_msg} {elapsed:.dim}";
 const KNOWN_SIZE: &str =
@@ -86,7 +86,8 @@ impl Interface for Terminal {
                     .close(lines, step)
                     .filter(|time| *time >= WORTH_SHOWING)
                     .map(|time| format!(" ({:.1}s)", time.as_secs_f64()));
-                let (label, outcome) = (format!("✓ {step:24} "), format!("{outcome}{}", time.unwrap_or_default()));
+                let label = format!("✓ {step:24} ");
+                let outcome = format!("{outcome}{}", time.unwrap_or_default());
                 self.say(&match terminal_size_of(std::io::stderr()) {
                     Some((Width(width), _)) => wrapped(&label, &outcome, width.into()),
                     None => label + &outcome,

@@ -1,11 +1,11 @@
 use anyhow::Result;
 
-use crate::converge::{self, Timing};
+use crate::graph::{self, Timing};
 use crate::instance::Instance;
 use crate::plan::Resource;
-use crate::project::Project;
 use crate::snapshot;
 use crate::stack::model::TargetName;
+use crate::state::Project;
 
 /// Start the stack, changing only what differs from the stack file
 #[derive(clap::Args)]
@@ -40,9 +40,9 @@ pub async fn up(
     adopt: bool,
 ) -> Result<(Instance<'_>, Vec<Timing<Resource<'_>>>)> {
     // The target and the ports come first, since the old ones may be what keeps a restore from finishing.
-    let (instance, _lock) = converge::begin_up(project, target, adopt).await?;
+    let (instance, _lock) = graph::begin_up(project, target, adopt).await?;
     snapshot::finish_interrupted(&instance).await?;
-    let timings = converge::all(&instance).await?;
+    let timings = graph::all(&instance).await?;
     instance.target.release();
     Ok((instance, timings))
 }
@@ -51,7 +51,7 @@ fn table(timings: &[Timing<Resource>]) -> String {
     if timings.is_empty() {
         return "No step had anything to do\n".to_owned();
     }
-    let critical: Vec<_> = converge::critical_path(timings).map(|timing| timing.node).collect();
+    let critical: Vec<_> = graph::critical_path(timings).map(|timing| timing.node).collect();
     let mut sorted: Vec<_> = timings.iter().collect();
     sorted.sort_by_key(|timing| timing.began);
     let rows = sorted.into_iter().map(|Timing { node, began, ended, .. }| {

@@ -5,11 +5,11 @@ use anyhow::Result;
 use crate::application::file::JobFile;
 use crate::application::names;
 use crate::application::submission::Overrides;
-use crate::error::{Problem, suggest};
-use crate::project::Project;
+use crate::backend::{self, Target};
+use crate::base::error::{Problem, suggest};
 use crate::stack::model::TargetName;
+use crate::state::Project;
 use crate::state::State;
-use crate::target::{self, Target};
 
 /// Check the stack file and any jobs, without starting or downloading anything
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct Validate {
 impl Validate {
     pub fn run(self, project: &Project) -> Result<()> {
         let name = State::choose_target(project.own_state()?.as_ref(), &project.stack, self.target);
-        let target = target::open(name, project, &State::new(&project.stack));
+        let target = backend::open(name, project, &State::new(&project.stack));
         target.check_releases()?;
         project.reporter.step(format!("stack {}", project.stack.name)).done("valid");
         Problem::gather(self.jobs.iter().map(|path| validate(path, project, &*target)).collect())?;
@@ -56,7 +56,7 @@ fn question_checks(project: &Project, given: &[PathBuf]) -> Result<()> {
 
 fn validate(path: &Path, project: &Project, target: &dyn Target) -> Result<()> {
     let file = JobFile::load(path)?;
-    let translated = crate::job::translate(project, target, &target::usual_site(), &file, &Overrides::default())?;
+    let translated = crate::job::translate(project, target, &backend::usual_site(), &file, &Overrides::default())?;
     let (jobs, notes): (Vec<_>, Vec<_>) = translated.into_iter().unzip();
     project.reporter.step(path.display().to_string()).done("valid");
     notes.iter().flatten().for_each(|note| project.reporter.note(&format!("  {note}")));

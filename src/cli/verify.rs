@@ -4,12 +4,12 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use crate::error::{Problem, suggest};
+use crate::base::error::{Problem, suggest};
+use crate::check::{self, Verdict};
 use crate::instance::Instance;
-use crate::project::Project;
+use crate::instance::watchdog;
 use crate::stack::catalog::TRINO;
-use crate::verify::{self, Verdict};
-use crate::watchdog;
+use crate::state::Project;
 
 /// Run the stack file's checks through Trino
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ impl Verify {
         // An earlier run's report must not outlive a failure to run at all.
         self.junit.iter().filter(|path| path.is_file()).try_for_each(fs_err::remove_file)?;
         let instance = Instance::open(project)?;
-        let verdicts = verify::run(&instance, |name, _| self.names.is_empty() || self.names.contains(name)).await?;
+        let verdicts = check::run(&instance, |name, _| self.names.is_empty() || self.names.contains(name)).await?;
         if let Some(path) = &self.junit {
             fs_err::write(path, junit(&project.stack.name, &verdicts)?)?;
         }
@@ -57,7 +57,8 @@ impl Verify {
 }
 
 fn junit(stack: &str, verdicts: &[Verdict]) -> Result<String> {
-    let (mut report, mut suite) = (Report::new("lakehouse"), TestSuite::new(stack));
+    let mut report = Report::new("lakehouse");
+    let mut suite = TestSuite::new(stack);
     for verdict in verdicts {
         let mut status = if verdict.passed {
             TestCaseStatus::success()

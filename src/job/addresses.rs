@@ -51,8 +51,8 @@ fn replace_usual_addresses(job: &mut Submission, site: &Site) -> Vec<String> {
     let mut notes = Vec::new();
     for service in catalog().services() {
         for (listener, port) in &service.ports {
-            let (host, real) =
-                (format!("{}.{}", service.name, service.namespace), site.endpoint(&service.name, listener));
+            let host = format!("{}.{}", service.name, service.namespace);
+            let real = site.endpoint(&service.name, listener);
             let pattern = format!(r"(^|[^\w.-]){}(\.svc(\.cluster\.local)?)?:{port}\b", regex::escape(&host));
             let usual = Regex::new(&pattern).expect("the catalog's names are escaped");
             let settings = [&mut job.conf, &mut job.driver.env, &mut job.executor.env]

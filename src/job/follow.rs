@@ -7,11 +7,11 @@ use anyhow::{Result, bail};
 
 use super::commits::Commits;
 use super::{diagnosis, logs};
-use crate::error::Problem;
-use crate::events::Step;
+use crate::backend::Died;
+use crate::base::error::Problem;
+use crate::base::events::Step;
+use crate::base::log_excerpt::{error_excerpt, is_stack_frame};
 use crate::instance::Instance;
-use crate::log_excerpt::{is_stack_frame, telling_lines};
-use crate::target::Died;
 
 /// Enough to reach back past Java's stack traces to the cause.
 const LINES_KEPT: usize = 2000;
@@ -32,9 +32,11 @@ pub async fn follow(
     following: Following,
     step: &Step,
 ) -> Result<Result<(), Problem>> {
-    let (reporter, credentials) = (&instance.project.reporter, instance.credentials().await?);
+    let reporter = &instance.project.reporter;
+    let credentials = instance.credentials().await?;
     let mut log = logs::create(instance.project, name, id)?;
-    let (mut recent, mut commits) = (VecDeque::new(), Commits::default());
+    let mut recent = VecDeque::new();
+    let mut commits = Commits::default();
     let mut sink = |line: &str| {
         let line = credentials.mask(line);
         let is_report = commits.read(&line);
@@ -65,7 +67,7 @@ pub async fn follow(
 }
 
 fn explain(name: &str, Died { reason, fix }: Died, log: &str, is_in_sight: bool) -> Problem {
-    let excerpt = if is_in_sight { String::new() } else { telling_lines(log) };
+    let excerpt = if is_in_sight { String::new() } else { error_excerpt(log) };
     let problem = Problem::failure(format!("job {name} failed: {reason}{excerpt}"));
     let whole_log = (!log.is_empty()).then(|| format!("`lakehouse logs {name}` shows its log"));
     let hints: Vec<_> = fix.or(diagnosis::fix(log).map(str::to_owned)).into_iter().chain(whole_log).collect();

@@ -8,10 +8,10 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use crate::files;
+use crate::backend::{Died, JobState, JobStatus, LineSink};
+use crate::base::files;
 use crate::instance::Instance;
-use crate::project::Project;
-use crate::target::{Died, JobState, JobStatus, LineSink};
+use crate::state::Project;
 
 /// A job's time of submission is rounded down to this.
 const SECOND: Duration = Duration::from_secs(1);
@@ -80,8 +80,8 @@ pub fn create(project: &Project, name: &str, id: &str) -> Result<Writer> {
 pub fn all(project: &Project) -> Vec<Kept> {
     let entries = WalkDir::new(folder(project)).min_depth(2).into_iter().filter_map(|entry| {
         let entry = entry.ok()?;
-        let (name, id) =
-            (entry.path().parent()?.file_name()?.to_str()?.to_owned(), entry.file_name().to_str()?.to_owned());
+        let name = entry.path().parent()?.file_name()?.to_str()?.to_owned();
+        let id = entry.file_name().to_str()?.to_owned();
         let file = entry.metadata().ok()?;
         Some(Kept { name, id, written: file.modified().ok()?, size: file.len(), path: entry.into_path() })
     });

@@ -16,14 +16,15 @@ pub use self::ship::open_job_files;
 use crate::application::file::JobFile;
 use crate::application::manifest::Language;
 use crate::application::submission::{Overrides, Submission};
-use crate::error::{Interrupted, Problem, suggest};
-use crate::events::Step;
-use crate::instance::{Instance, Turn};
-use crate::project::Project;
+use crate::backend::{JobState, JobStatus, Target};
+use crate::base::error::{Interrupted, Problem, suggest};
+use crate::base::events::Step;
+use crate::base::interrupt;
+use crate::instance::watchdog;
+use crate::instance::{Instance, StackLock};
 use crate::stack::catalog::SPARK;
 use crate::stack::template::{self, Site};
-use crate::target::{JobState, JobStatus, Target};
-use crate::{interrupt, watchdog};
+use crate::state::Project;
 
 /// From `runtime/spark/`. It is added to whichever extensions a manifest names.
 const GUARD: &str = "lakehouse.spark.Locations";
@@ -61,7 +62,8 @@ pub fn translate(
 
 /// Refuses what would fail, before any job of the file starts, and ships the jobs' files.
 pub async fn prepare(instance: &Instance<'_>, file: &JobFile, overrides: &Overrides) -> Result<Vec<Submission>> {
-    let (project, target) = (instance.project, &*instance.target);
+    let project = instance.project;
+    let target = &*instance.target;
     let (spark, _) = project.stack.require(SPARK)?;
     if let Some(outage) = instance.outage(&instance.health(SPARK).await?) {
         bail!(outage);
@@ -95,7 +97,7 @@ async fn clear(instance: &Instance<'_>, id: &str) {
 }
 
 /// However it ends, nothing of it is left running. The turn ends once the job is listed.
-pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following, turn: Turn<'_>) -> Result<()> {
+pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following, turn: StackLock<'_>) -> Result<()> {
     let step = step_for(instance, job.name());
     let work = async {
         instance.target.jobs().submit(job, &step).await?;
@@ -111,7 +113,7 @@ pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following
 }
 
 /// Leaves it running, or installs its schedule.
-pub async fn detach(instance: &Instance<'_>, job: &Submission, _turn: Turn<'_>) -> Result<()> {
+pub async fn detach(instance: &Instance<'_>, job: &Submission, _lock: StackLock<'_>) -> Result<()> {
     let step = step_for(instance, job.name());
     let is_submitted = std::cell::Cell::new(false);
     let submit = async { instance.target.jobs().submit(job, &step).await.map(|()| is_submitted.set(true)) };
@@ -160,11 +162,12 @@ pub async fn wait(instance: &Instance<'_>, job: &JobStatus, following: Following
 
 /// Keeps its log so far.
 pub async fn cancel(instance: &Instance<'_>, job: &JobStatus) -> Result<()> {
-    let (step, jobs) = (step_for(instance, &job.name), instance.target.jobs());
+    let step = step_for(instance, &job.name);
+    let jobs = instance.target.jobs();
     step.doing("cancelling");
     if job.state != JobState::Scheduled {
-        let (mut log, credentials) =
-            (logs::create(instance.project, &job.name, &job.id)?, instance.credentials().await?);
+        let mut log = logs::create(instance.project, &job.name, &job.id)?;
+        let credentials = instance.credentials().await?;
         // A job must be stoppable even when its log cannot be had.
         let _ = jobs.log_so_far(&job.id, &mut |line| drop(log.write_line(&credentials.mask(line)))).await;
     }

@@ -9,8 +9,8 @@ use walkdir::{DirEntry, WalkDir};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
-use crate::error::Problem;
-use crate::files;
+use crate::base::error::Problem;
+use crate::base::files;
 
 const SIZE_LIMIT: u64 = 512 << 20;
 
@@ -47,7 +47,8 @@ fn contents(folder: &Path) -> Result<Vec<DirEntry>> {
         entry.depth() == 0
             || !(name.starts_with('.') || name == "__pycache__" || entry.path().join("pyvenv.cfg").exists())
     };
-    let (mut entries, mut size) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut size = 0;
     for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_code) {
         let entry = entry?;
         size += entry.metadata()?.len();

@@ -17,8 +17,9 @@ use url::Url;
 use super::lock::{Pin, Pins};
 use super::store::Store;
 use super::{Platform, download};
-use crate::events::Step;
-use crate::{files, http};
+use crate::base::events::Step;
+use crate::base::files;
+use crate::base::http;
 
 const PARALLEL_DOWNLOADS: usize = 8;
 
@@ -69,7 +70,8 @@ pub fn file_name(file: &str) -> &str {
 }
 
 pub async fn download(packages: &[(&String, &Pin)], store: &Store, step: &Step) -> Result<()> {
-    let (client, channel) = (http::internet()?, channel()?);
+    let client = http::internet()?;
+    let channel = channel()?;
     let fetch = async |file: &str, pin: &Pin| {
         // Runtimes share packages, and download side by side.
         let _downloading = files::lock(&store.0.join(format!("{}.lock", pin.sha256)), || {}).await?;
@@ -78,7 +80,8 @@ pub async fn download(packages: &[(&String, &Pin)], store: &Store, step: &Step) 
             return Ok(());
         }
         let staging = tempfile::tempdir_in(&store.0)?;
-        let (url, path) = (channel.base_url.url().join(file)?, staging.path().join(file_name(file)));
+        let url = channel.base_url.url().join(file)?;
+        let path = staging.path().join(file_name(file));
         let attempt = async || {
             download::save(
                 download::send(client.get(url.clone())).await?,

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use reqwest::{RequestBuilder, Response, StatusCode};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
-use crate::error::Problem;
-use crate::events::Step;
+use crate::base::error::Problem;
+use crate::base::events::Step;
 
 const ATTEMPTS: u32 = 4;
 
@@ -24,7 +24,8 @@ pub fn may_pass(error: &anyhow::Error) -> bool {
 
 /// Repeats `attempt` after failures that may pass. One does not count if `progress` has reached a new height.
 pub async fn with_retries<T>(attempt: impl AsyncFn() -> Result<T>, progress: impl Fn() -> u64) -> Result<T> {
-    let (mut failures, mut furthest) = (0, progress());
+    let mut failures = 0;
+    let mut furthest = progress();
     loop {
         let result = attempt().await;
         failures = if progress() > furthest { 0 } else { failures + 1 };

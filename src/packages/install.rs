@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::pypi::Uv;
 use super::{Packages, Runtime, conda, host_platform, own_files, unpack};
-use crate::events::Step;
-use crate::files;
+use crate::base::events::Step;
+use crate::base::files;
 use crate::stack::artifact::Artifact;
 use crate::stack::recipe::Recipe;
 

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::pypi::Wheels;
 use super::{Platform, Runtime};
-use crate::embedded::DEFAULT_LOCK;
-use crate::format::Versioned;
+use crate::base::embedded::DEFAULT_LOCK;
+use crate::base::files;
+use crate::base::format::Versioned;
+use crate::base::yaml;
 use crate::stack::artifact::Artifact;
 use crate::stack::recipe::WITH_EXTRAS;
-use crate::{files, yaml};
 
 const FORMAT: u64 = 1;
 const HEADER: &str = "# Written by lakehouse; commit it. `lakehouse lock` refreshes it.\n";

@@ -8,9 +8,11 @@ use duct::{Expression, cmd};
 use tempfile::TempDir;
 
 use super::java_trust;
-use crate::events::Step;
+use crate::base::events::Step;
+use crate::base::files;
+use crate::base::http;
+use crate::base::tool;
 use crate::stack::artifact::Artifact;
-use crate::{files, http, tool};
 
 const PLUGIN: [&str; 3] = ["org.apache.maven.plugins", "maven-dependency-plugin", "3.11.0"];
 
@@ -63,7 +65,9 @@ impl Maven {
 
     pub async fn fetch(&self, artifacts: &[&Artifact], step: &Step) -> Result<Fetched> {
         let item = |artifact: &&Artifact| {
-            let (fields, folder, file) = (artifact.xml(), artifact.parts()[0], artifact.file_name());
+            let fields = artifact.xml();
+            let folder = artifact.parts()[0];
+            let file = artifact.file_name();
             let place = format!("<outputDirectory>{folder}</outputDirectory><destFileName>{file}</destFileName>");
             format!("<artifactItem>{fields}{place}</artifactItem>")
         };
@@ -104,7 +108,8 @@ impl Maven {
 fn proxy_options(proxy: &str, exempt: &str) -> Vec<String> {
     let scheme = if proxy.contains("://") { "" } else { "http://" };
     let Ok(proxy) = url::Url::parse(&format!("{scheme}{proxy}")) else { return Vec::new() };
-    let (host, port) = (proxy.host_str().unwrap_or_default(), proxy.port_or_known_default().unwrap_or(80));
+    let host = proxy.host_str().unwrap_or_default();
+    let port = proxy.port_or_known_default().unwrap_or(80);
     let exempt = exempt.split([',', ' ']).filter(|host| !host.is_empty()).map(|host| format!("|*{host}"));
     vec![
         format!("-Dhttps.proxyHost={host}"),

@@ -25,8 +25,8 @@ use self::lock::{Lock, Pins, Solution};
 use self::maven::Maven;
 use self::pypi::Uv;
 use self::store::Store;
-use crate::events::Step;
-use crate::files;
+use crate::base::events::Step;
+use crate::base::files;
 use crate::stack::artifact::Artifact;
 use crate::stack::recipe::{OwnFiles, Placement};
 

@@ -5,8 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 use duct::cmd;
 
+use crate::base::files;
+use crate::base::tool;
 use crate::stack::recipe::OwnFiles;
-use crate::{files, tool};
 
 /// Within the runtime. `images/Dockerfile` runs it too, as an image has its JDK and some jars only once it is built.
 const SCRIPT: &str = "compile-java.sh";
@@ -25,7 +26,9 @@ pub fn place(own: &OwnFiles, prefix: &Path) -> Result<()> {
         return Ok(());
     }
     let jars: Vec<_> = own.class_path.iter().map(|folder| format!("{}/*", folder.display())).collect();
-    let (into, jars, sources) = (own.into.display(), jars.join(":"), sources.join(" "));
+    let into = own.into.display();
+    let jars = jars.join(":");
+    let sources = sources.join(" ");
     let javac = "lib/jvm/bin/javac -proc:none -Xlint:all,-path,-classfile -Werror";
     Ok(fs_err::write(prefix.join(SCRIPT), format!("exec {javac} -d {into} -cp '{jars}' {sources}\n"))?)
 }

@@ -8,7 +8,8 @@ use duct::cmd;
 
 use super::lock::Pins;
 use super::{Platform, conda};
-use crate::{files, tool};
+use crate::base::files;
+use crate::base::tool;
 
 /// The checksums of each `name==version`, whose files differ by platform.
 pub type Wheels = BTreeMap<String, Vec<String>>;
@@ -31,7 +32,9 @@ fn triple(platform: Platform) -> &'static str {
 fn python_packages(pins: &Pins) -> impl Iterator<Item = (&str, &str)> {
     pins.keys().filter_map(|file| {
         let mut parts = conda::file_name(file).rsplitn(3, '-');
-        let (build, version, name) = (parts.next()?, parts.next()?, parts.next()?);
+        let build = parts.next()?;
+        let version = parts.next()?;
+        let name = parts.next()?;
         build.starts_with("py").then_some((name, version))
     })
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 
 use super::lock::{Lock, Pins, Solution};
 use super::{Packages, Platform, Runtime, conda};
-use crate::error::Problem;
-use crate::events::Step;
+use crate::base::error::Problem;
+use crate::base::events::Step;
 use crate::stack::recipe::{Extra, Recipe};
 
 impl Packages {
@@ -46,7 +46,8 @@ impl Packages {
 
     async fn solve(&self, recipe: &Recipe, platform: Platform, step: &Step) -> Result<Solution> {
         step.doing(&format!("solving for {platform}"));
-        let (mut requirements, mut artifacts) = (Vec::new(), Vec::new());
+        let mut requirements = Vec::new();
+        let mut artifacts = Vec::new();
         for extra in &recipe.extras {
             match extra {
                 Extra::Conda(_) => {}

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::download::require_checksum;
 use super::lock::Pin;
-use crate::files;
+use crate::base::files;
 
 pub struct Store(pub PathBuf);
 

@@ -34,7 +34,8 @@ fn unpack(archive: &Path, folder: &Path) -> Result<()> {
         ensure!(archive.decompressed_size().is_none_or(|size| size <= SIZE_LIMIT.into()), too_large());
         return Ok(archive.extract(folder)?);
     }
-    let (mut archive, mut size) = (tar::Archive::new(flate2::bufread::GzDecoder::new(reader)), 0u64);
+    let mut archive = tar::Archive::new(flate2::bufread::GzDecoder::new(reader));
+    let mut size = 0u64;
     for entry in archive.entries()? {
         let mut entry = entry?;
         size = size.saturating_add(entry.size());
@@ -51,7 +52,8 @@ mod tests {
     use super::*;
 
     fn refusal(name: &str, size: u64) -> String {
-        let (folder, mut header) = (tempfile::tempdir().unwrap(), tar::Header::new_old());
+        let folder = tempfile::tempdir().unwrap();
+        let mut header = tar::Header::new_old();
         header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
         header.set_size(size);
         header.set_cksum();

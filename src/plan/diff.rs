@@ -62,8 +62,8 @@ mod tests {
 
     #[test]
     fn only_the_lines_that_differ_are_shown() {
-        let (old, new) =
-            (json!({ "a": 1, "files": { "f": "x=1\ny=2\n" } }), json!({ "files": { "f": "x=1\ny=3\n" }, "a": 1 }));
+        let old = json!({ "a": 1, "files": { "f": "x=1\ny=2\n" } });
+        let new = json!({ "files": { "f": "x=1\ny=3\n" }, "a": 1 });
         assert_eq!(between(&old, &new), ["- files.f: y=2", "+ files.f: y=3"]);
     }
 

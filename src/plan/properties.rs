@@ -46,7 +46,8 @@ proptest! {
             (name.clone(), picks[position].iter().map(|pick| pick.get(&earlier).clone()).collect::<Vec<_>>())
         }).collect();
         let stack = stack(&releases).unwrap();
-        let (mut graph, mut rounds) = (up(&stack), BTreeMap::new());
+let mut graph = up(&stack);
+let mut rounds = BTreeMap::new();
         for round in 0..100 {
             for resource in graph.take_ready() {
                 rounds.insert(resource, round);

@@ -10,7 +10,7 @@ use parquet::schema::types::Type;
 use serde::{Deserialize, Serialize};
 
 use super::inspect::SourceFile;
-use crate::trino::identifier;
+use crate::clients::sql::identifier;
 
 pub const INSTANT: &str = "timestamp(6) with time zone";
 /// Stands before the name of a type that Trino's Hive connector would refuse or misread.
@@ -86,7 +86,8 @@ fn of_value(field: &Type) -> String {
 
 /// One sentence for each column whose type is not the same in all the files.
 pub fn disagreements(files: &[SourceFile]) -> Vec<String> {
-    let (mut first, mut found) = (BTreeMap::new(), BTreeMap::new());
+    let mut first = BTreeMap::new();
+    let mut found = BTreeMap::new();
     for file in files {
         for (column, sql_type) in file.facts.footer.iter().flat_map(|footer| &footer.columns) {
             let (usual, other) = *first.entry(column).or_insert((sql_type, &file.name));

@@ -12,9 +12,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::footer::Footer;
-use crate::error::Problem;
-use crate::files;
-use crate::stack::seed::Format;
+use crate::base::error::Problem;
+use crate::base::files;
+use crate::stack::seed::FileFormat;
 
 const FILES_PER_TASK: usize = 64;
 const PARALLEL_TASKS: usize = 8;
@@ -72,8 +72,9 @@ fn is_web_page(start: &[u8]) -> bool {
         .any(|mark| start.get(..mark.len()).is_some_and(|own| own.eq_ignore_ascii_case(mark.as_bytes())))
 }
 
-fn inspect(path: &Path, name: &str, format: Option<Format>, known: Option<&Facts>) -> Result<Facts> {
-    let (stamp, is_parquet) = (Stamp::of(path)?, format == Some(Format::Parquet));
+fn inspect(path: &Path, name: &str, format: Option<FileFormat>, known: Option<&Facts>) -> Result<Facts> {
+    let stamp = Stamp::of(path)?;
+    let is_parquet = format == Some(FileFormat::Parquet);
     if let Some(known) = known.filter(|known| known.stamp == stamp && known.footer.is_some() == is_parquet) {
         return Ok(known.clone());
     }
@@ -82,10 +83,8 @@ fn inspect(path: &Path, name: &str, format: Option<Format>, known: Option<&Facts
         Problem::input(format!("{name} is not a whole Parquet file"))
             .hint("it may have been cut short, or be an error page saved under that name")
     })?;
-    let (mut reader, mut hasher) = (
-        BufReader::with_capacity(stamp.size.clamp(1, 1 << 18) as usize, fs_err::File::open(path)?),
-        xxhash_rust::xxh3::Xxh3::new(),
-    );
+    let mut reader = BufReader::with_capacity(stamp.size.clamp(1, 1 << 18) as usize, fs_err::File::open(path)?);
+    let mut hasher = xxhash_rust::xxh3::Xxh3::new();
     if format.is_some() && is_web_page(reader.fill_buf()?) {
         bail!(
             Problem::input(format!("{name} is a web page, not data"))
@@ -101,11 +100,12 @@ fn inspect(path: &Path, name: &str, format: Option<Format>, known: Option<&Facts
 }
 
 /// `found` has each file's path, its name, and its format. `memo` is a cache, and may be lost at any time.
-pub async fn all(found: Vec<(PathBuf, String, Option<Format>)>, memo: &Path) -> Result<Vec<SourceFile>> {
+pub async fn all(found: Vec<(PathBuf, String, Option<FileFormat>)>, memo: &Path) -> Result<Vec<SourceFile>> {
     let known: Arc<HashMap<String, Facts>> = Arc::new(files::read_json(memo).ok().flatten().unwrap_or_default());
     let settled = (SystemTime::now() - SETTLING).duration_since(SystemTime::UNIX_EPOCH)?.as_secs().cast_signed();
     let tasks = found.chunks(found.len().div_ceil(PARALLEL_TASKS).clamp(1, FILES_PER_TASK)).map(|chunk| {
-        let (chunk, known) = (chunk.to_vec(), known.clone());
+        let chunk = chunk.to_vec();
+        let known = known.clone();
         files::blocking(move || {
             let each = chunk.into_iter().map(|(path, name, format)| {
                 Ok(SourceFile { facts: inspect(&path, &name, format, known.get(&name))?, path, name })

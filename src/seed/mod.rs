@@ -13,19 +13,19 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use indicatif::HumanCount;
 
-use self::record::Record;
+use self::record::SeedRecord;
 pub use self::record::{RECORDS, rows_of};
 use self::source::Source;
-use crate::error::{Problem, suggest};
-use crate::events::Step;
-use crate::instance::{Instance, Turn};
-use crate::s3::S3;
+use crate::base::error::{Problem, suggest};
+use crate::base::events::Step;
+use crate::clients::s3::S3;
+use crate::instance::watchdog;
+use crate::instance::{Instance, StackLock};
 use crate::stack::catalog::{MINIO, TRINO};
 use crate::stack::seed::Seed;
-use crate::watchdog;
 
 /// The seeds named, or all of them.
-pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool, _turn: &Turn<'_>) -> Result<()> {
+pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool, _lock: &StackLock<'_>) -> Result<()> {
     let project = instance.project;
     let seeds = &project.stack.seeds;
     if let Some(unknown) = names.iter().find(|name| !seeds.contains_key(*name)) {
@@ -38,8 +38,8 @@ pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool, _turn:
     let s3 = instance.s3().await?;
     for (name, seed) in seeds.iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
         let source = Source { name, seed, is_sample: sample && seed.sample.is_some(), project };
-        let (step, through) =
-            (project.reporter.step(format!("seed {name}")), if seed.table.is_some() { TRINO } else { MINIO });
+        let step = project.reporter.step(format!("seed {name}"));
+        let through = if seed.table.is_some() { TRINO } else { MINIO };
         watchdog::watch(instance, through, load(instance, &s3, &source, &step)).await?;
     }
     Ok(())
@@ -49,12 +49,13 @@ async fn load(instance: &Instance<'_>, s3: &S3, source: &Source<'_>, step: &Step
     let &Source { name, seed, is_sample, .. } = source;
     let began = Instant::now();
     let (mut stored, record, files) =
-        tokio::try_join!(objects::at_destination(s3, seed), Record::read(s3, name), source.gather(step))?;
+        tokio::try_join!(objects::at_destination(s3, seed), SeedRecord::read(s3, name), source.gather(step))?;
     // What is asked about must be what is there now, and a download may have taken minutes.
     if began.elapsed() > Duration::from_secs(2) {
         stored = objects::at_destination(s3, seed).await?;
     }
-    let (mut record, disagreements) = (record.unwrap_or_default(), footer::disagreements(&files));
+    let mut record = record.unwrap_or_default();
+    let disagreements = footer::disagreements(&files);
     let mut has_changed = false;
     if seed.table.is_none() {
         disagreements.iter().for_each(|sentence| step.reporter.note(&format!("warning: {sentence}")));
@@ -82,7 +83,7 @@ fn confirm_sample(name: &str, step: &Step) -> Result<()> {
     step.reporter.confirm(&format!("Replace the real data of seed {name} with its sample?"))
 }
 
-fn summary(record: &Record, files: usize, seed: &Seed) -> String {
+fn summary(record: &SeedRecord, files: usize, seed: &Seed) -> String {
     let rows = record.rows().map(|rows| format!(", {} rows", HumanCount(rows))).unwrap_or_default();
     let place = seed.to.as_ref().map(ToString::to_string).or(record.table.as_ref().map(|table| table.name.clone()));
     format!(
@@ -95,13 +96,14 @@ fn summary(record: &Record, files: usize, seed: &Seed) -> String {
 
 /// Each seed that `seed` would load, and why. Asks no server but the stack's own.
 pub async fn stale<'a>(instance: &Instance<'a>) -> Result<Vec<(&'a str, &'static str)>> {
-    let (project, mut stale) = (instance.project, Vec::new());
+    let project = instance.project;
+    let mut stale = Vec::new();
     let Ok(s3) = instance.s3().await else { return Ok(stale) };
     for (name, seed) in &project.stack.seeds {
-        let reason = match Record::read(&s3, name).await.ok().flatten() {
+        let reason = match SeedRecord::read(&s3, name).await.ok().flatten() {
             None => "it has not been loaded",
             Some(record) if !record.is_complete => "its loading was interrupted",
-            Some(Record { is_sample, fingerprint, .. }) => {
+            Some(SeedRecord { is_sample, fingerprint, .. }) => {
                 match (Source { name, seed, is_sample, project }).fingerprint().await {
                     Ok(now) if now == fingerprint => continue,
                     Ok(_) => "its files or settings have changed",

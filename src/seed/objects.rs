@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::inspect::SourceFile;
-use super::record::{Entry, Record};
+use super::record::{Entry, SeedRecord};
 use super::source::Source;
-use crate::events::Step;
-use crate::s3::{Object, S3};
+use crate::base::events::Step;
+use crate::clients::s3::{Object, S3};
 use crate::stack::seed::Seed;
 
 const ETAG_OF_NOTHING: &str = "\"d41d8cd98f00b204e9800998ecf8427e\"";
@@ -30,7 +30,7 @@ pub async fn mirror(
     s3: &S3,
     source: &Source<'_>,
     files: &[SourceFile],
-    record: &mut Record,
+    record: &mut SeedRecord,
     mut stored: BTreeMap<Object, String>,
     step: &Step,
 ) -> Result<bool> {
@@ -42,7 +42,7 @@ pub async fn mirror(
     if record.objects.keys().any(|object| !wanted.contains_key(object)) {
         // A file that has moved to another seed is now that seed's to keep.
         for other in stack.seeds.keys().filter(|other| *other != name) {
-            let theirs = Record::read(s3, other).await?.unwrap_or_default().objects;
+            let theirs = SeedRecord::read(s3, other).await?.unwrap_or_default().objects;
             record.objects.retain(|object, _| wanted.contains_key(object) || !theirs.contains_key(object));
         }
     }
@@ -97,7 +97,7 @@ pub async fn mirror(
 /// Asks before losing anything that running the seed again could not cheaply bring back.
 fn confirm_losses(
     name: &str,
-    record: &Record,
+    record: &SeedRecord,
     overwritten: &[(&Object, &String)],
     is_sample: bool,
     step: &Step,

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::inspect::SourceFile;
-use crate::format;
-use crate::s3::{Object, S3};
+use crate::base::format;
+use crate::clients::s3::{Object, S3};
 use crate::stack::INTERNAL_BUCKET;
 
 const FORMAT: u64 = 1;
@@ -42,7 +42,7 @@ pub struct Table {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Record {
+pub struct SeedRecord {
     version: u64,
     pub is_sample: bool,
     pub is_complete: bool,
@@ -66,7 +66,7 @@ fn location(seed: &str) -> Object {
     Object::new(INTERNAL_BUCKET, format!("{RECORDS}{name}.json"))
 }
 
-impl Record {
+impl SeedRecord {
     pub async fn read(s3: &S3, seed: &str) -> Result<Option<Self>> {
         let location = location(seed);
         s3.read(&location).await?.map(|json| format::parse(&json, FORMAT, &location)).transpose()
@@ -91,7 +91,7 @@ impl Record {
 
 /// The rows that the seed last loaded.
 pub async fn rows_of(s3: &S3, seed: &str) -> Result<u64> {
-    let record = Record::read(s3, seed).await?.filter(|record| record.is_complete);
+    let record = SeedRecord::read(s3, seed).await?.filter(|record| record.is_complete);
     let record = record.with_context(|| format!("seed `{seed}` has not been loaded; run `lakehouse seed`"))?;
     record.rows().with_context(|| format!("seed `{seed}` has no Parquet file, so its rows are not known"))
 }

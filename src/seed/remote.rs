@@ -8,10 +8,11 @@ use reqwest::header::{CONTENT_RANGE, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::error::Problem;
-use crate::events::Step;
+use crate::base::error::Problem;
+use crate::base::events::Step;
+use crate::base::files;
+use crate::base::http;
 use crate::packages::download;
-use crate::{files, http};
 
 pub struct Download {
     url: Url,
@@ -78,8 +79,10 @@ impl Download {
     }
 
     async fn fetch(&self, step: &Step) -> Result<()> {
-        let (partial, had) = (self.partial(), self.partial_size());
-        let (cached, begun) = (Self::version_of(&self.path())?, Self::version_of(&partial)?);
+        let partial = self.partial();
+        let had = self.partial_size();
+        let cached = Self::version_of(&self.path())?;
+        let begun = Self::version_of(&partial)?;
         let headers = match begun.exact().filter(|_| had > 0) {
             Some(version) => [(RANGE, Some(format!("bytes={had}-"))), (IF_RANGE, Some(version.clone()))],
             None => [(IF_NONE_MATCH, cached.etag), (IF_MODIFIED_SINCE, cached.modified)],

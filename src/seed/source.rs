@@ -9,21 +9,21 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::inspect::{self, SourceFile};
 use super::remote::Download;
-use crate::error::Problem;
-use crate::events::Step;
-use crate::files;
+use crate::base::error::Problem;
+use crate::base::events::Step;
+use crate::base::files;
 use crate::packages::download::require_checksum;
-use crate::project::Project;
-use crate::stack::seed::{Format, Origin, Seed};
+use crate::stack::seed::{FileFormat, Origin, Seed};
+use crate::state::Project;
 
 const TABLE_LOGS: [(&str, &str); 3] =
     [("_delta_log", "a Delta table"), (".hoodie", "a Hudi table"), ("_spark_metadata", "the output of a Spark stream")];
 
-pub fn format_of(seed: &Seed, name: &str) -> Option<Format> {
+pub fn format_of(seed: &Seed, name: &str) -> Option<FileFormat> {
     seed.format.or(match name.rsplit('.').next()?.to_lowercase().as_str() {
-        "parquet" | "parq" => Some(Format::Parquet),
-        "csv" | "tsv" => Some(Format::Csv),
-        "jsonl" | "ndjson" | "json" => Some(Format::Jsonl),
+        "parquet" | "parq" => Some(FileFormat::Parquet),
+        "csv" | "tsv" => Some(FileFormat::Csv),
+        "jsonl" | "ndjson" | "json" => Some(FileFormat::Jsonl),
         _ => None,
     })
 }
@@ -47,7 +47,8 @@ impl Source<'_> {
 
     /// Every file is checked before any is uploaded, so that a bad source replaces nothing.
     pub async fn gather(&self, step: &Step) -> Result<Vec<SourceFile>> {
-        let (mut found, mut downloads) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut downloads = Vec::new();
         let gather = async {
             for origin in self.origins()? {
                 let own = match url_of(&origin) {
@@ -107,8 +108,10 @@ impl Source<'_> {
     }
 
     async fn find(&self, origin: &Origin) -> Result<Vec<(PathBuf, String)>> {
-        let (folder, from) = (self.project.stack.folder.clone(), origin.from.clone());
-        let (is_one_file, found) = (folder.join(&from).is_file(), files::blocking(move || find(&folder, &from)).await);
+        let folder = self.project.stack.folder.clone();
+        let from = origin.from.clone();
+        let is_one_file = folder.join(&from).is_file();
+        let found = files::blocking(move || find(&folder, &from)).await;
         let found = found.with_context(|| Problem::input(format!("seed {} cannot read {}", self.name, origin.from)))?;
         if self.seed.table.is_some() && !is_one_file {
             require_loose_files(found.iter().map(|(path, _)| path.as_path()))?;

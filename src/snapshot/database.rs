@@ -8,11 +8,11 @@ use duct::{Expression, cmd};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::events::Step;
+use crate::base::events::Step;
+use crate::base::tool;
 use crate::instance::Instance;
 use crate::stack::catalog::{METASTORE, POSTGRES, catalog};
 use crate::stack::service::SecretName;
-use crate::{metastore, tool};
 
 const PSQL_OPTIONS: [&str; 4] = ["--no-psqlrc", "--quiet", "--tuples-only", "--set=ON_ERROR_STOP=on"];
 /// Every commit, creation and drop of a table writes to one of these.
@@ -47,7 +47,8 @@ impl Database {
         if !project.stack.has(METASTORE) {
             return Ok(None);
         }
-        let (url, postgres) = (metastore::database_url(instance).await?, catalog().get(POSTGRES));
+        let url = crate::clients::catalog::database_url(instance).await?;
+        let postgres = catalog().get(POSTGRES);
         Ok(Some(Self {
             programs: project.packages.install_here(&project.stack.recipe(postgres), step).await?.join("bin"),
             url: url + "&connect_timeout=20",

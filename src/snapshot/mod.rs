@@ -15,17 +15,17 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 
 use self::database::Database;
-pub use self::restore::{finish_interrupted, finish_without_waiting, restore, take_turn};
+pub use self::restore::{finish_interrupted, finish_without_waiting, lock_stack, restore};
 use self::store::{Entry, FORMAT, Manifest, PARALLEL_OBJECTS, Store};
-use crate::error::Problem;
-use crate::events::Step;
+use crate::backend::{JobState, JobStatus};
+use crate::base::error::Problem;
+use crate::base::events::Step;
+use crate::clients::s3::{Object, S3, Stored};
 use crate::instance::Instance;
-use crate::project::Project;
-use crate::s3::{Object, S3, Stored};
+use crate::instance::watchdog;
 use crate::stack::INTERNAL_BUCKET;
 use crate::stack::catalog::{METASTORE, MINIO};
-use crate::target::{JobState, JobStatus};
-use crate::watchdog;
+use crate::state::Project;
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -44,7 +44,8 @@ impl Summary {
 
 /// The oldest first. One that cannot be read is noted.
 pub fn list(project: &Project) -> Result<Vec<Summary>> {
-    let (store, mut all) = (Store::of(project), Vec::new());
+    let store = Store::of(project);
+    let mut all = Vec::new();
     for name in store.names()? {
         match store.read(&name) {
             Ok(manifest) => all.push(Summary::new(&name, &manifest)),
@@ -68,17 +69,17 @@ pub async fn delete(project: &Project, name: &str) -> Result<()> {
 }
 
 pub async fn save(instance: &Instance<'_>, name: &str) -> Result<()> {
-    let (project, store) = (instance.project, Store::of(instance.project));
-    let (_turn, _using) = (take_turn(instance).await?, store.lock().await?);
+    let project = instance.project;
+    let store = Store::of(instance.project);
+    let _lock = lock_stack(instance).await?;
+    let _using = store.lock().await?;
     // Only now, as the command that had the turn may have saved one of this name.
     if store.has(name)? {
         project.reporter.confirm(&format!("Replace the snapshot {name}?"))?;
     }
     require_no_jobs(instance, &[JobState::Starting, JobState::Running]).await?;
-    let (step, source) = (
-        project.reporter.step(format!("snapshot {name}")),
-        if project.stack.has(METASTORE) { METASTORE } else { MINIO },
-    );
+    let step = project.reporter.step(format!("snapshot {name}"));
+    let source = if project.stack.has(METASTORE) { METASTORE } else { MINIO };
     let result = watchdog::watch(instance, source, capture(instance, &store, name, &step)).await;
     // After a failure too, above all one for want of space.
     result.and(store.collect_garbage())
@@ -105,8 +106,10 @@ async fn data_in(s3: &S3, buckets: &BTreeSet<String>) -> Result<BTreeMap<Object,
 }
 
 async fn capture(instance: &Instance<'_>, store: &Store, name: &str, step: &Step) -> Result<()> {
-    let (s3, database) = (instance.s3().await?, Database::of(instance, step).await?);
-    let (mut frozen, mut dump) = (None, None);
+    let s3 = instance.s3().await?;
+    let database = Database::of(instance, step).await?;
+    let mut frozen = None;
+    let mut dump = None;
     if let Some(database) = &database {
         step.doing("saving the catalog");
         frozen = Some(database.freeze().await?);

@@ -8,9 +8,9 @@ use anyhow::Result;
 use super::database::Database;
 use super::store::{Entry, Manifest, Store};
 use super::{capture, copy_objects, data_in};
-use crate::events::Step;
+use crate::base::events::Step;
+use crate::clients::s3::{Object, S3};
 use crate::instance::Instance;
-use crate::s3::{Object, S3};
 
 const NAMES_SHOWN: usize = 5;
 
@@ -21,7 +21,8 @@ pub fn backup_name() -> String {
 /// As in `7 tables: a, b, c, d, e and 2 more`. Nothing if there are none.
 pub fn listing<T: Display>(noun: &str, all: impl IntoIterator<Item = T>) -> Option<String> {
     let names: Vec<_> = all.into_iter().map(|name| name.to_string()).collect();
-    let (count, shown) = (names.len(), names[..names.len().min(NAMES_SHOWN)].join(", "));
+    let count = names.len();
+    let shown = names[..names.len().min(NAMES_SHOWN)].join(", ");
     let more = if count > NAMES_SHOWN { format!(" and {} more", count - NAMES_SHOWN) } else { String::new() };
     (count > 0).then(|| format!("{count} {noun}{}: {shown}{more}", if count == 1 { "" } else { "s" }))
 }
@@ -38,7 +39,8 @@ pub async fn run(
     abandoned: &[Manifest],
     step: &Step,
 ) -> Result<Option<String>> {
-    let (s3, reporter) = (instance.s3().await?, &instance.project.reporter);
+    let s3 = instance.s3().await?;
+    let reporter = &instance.project.reporter;
     let buckets = s3.buckets().await?;
     for bucket in wanted.buckets.difference(&buckets) {
         s3.create_bucket(bucket).await?;
@@ -50,7 +52,8 @@ pub async fn run(
 
     let copies = copy_objects(&s3, live, store, step).await?;
     let mut extra: BTreeMap<_, _> = copies.iter().map(|entry| (&entry.object, entry)).collect();
-    let (mut uploads, mut overwritten) = (Vec::new(), Vec::new());
+    let mut uploads = Vec::new();
+    let mut overwritten = Vec::new();
     for entry in others {
         let present = extra.remove(&entry.object);
         if present.is_none_or(|present| present.content != entry.content) {
@@ -62,7 +65,8 @@ pub async fn run(
     let saved: BTreeSet<_> = saved.map(|entry| (&entry.object, &entry.content)).collect();
     let is_saved = |entry: &Entry| saved.contains(&(&entry.object, &entry.content));
     // Either can have happened while the restore stood interrupted.
-    let (second, is_damaged) = (backup_name(), store.require_whole(backup).await.is_err());
+    let second = backup_name();
+    let is_damaged = store.require_whole(backup).await.is_err();
     if is_damaged || !overwritten.iter().all(|entry| is_saved(entry)) {
         capture(instance, store, &second, &reporter.step(format!("snapshot {second}"))).await?;
     }

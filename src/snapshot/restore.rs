@@ -9,15 +9,18 @@ use super::replace::{self, backup_name, listing};
 use super::store::{FORMAT, Store};
 use super::tables::{self, Tables};
 use super::{capture, require_no_jobs};
-use crate::error::Problem;
-use crate::events::Step;
-use crate::instance::{Instance, Turn};
+use crate::backend::JobState;
+use crate::base::error::Problem;
+use crate::base::events::Step;
+use crate::base::files;
+use crate::base::format;
+use crate::graph;
+use crate::instance::watchdog;
+use crate::instance::{Instance, StackLock};
 use crate::plan::Resource;
-use crate::project::Project;
 use crate::stack::catalog::{METASTORE, MINIO, POSTGRES, TRINO, catalog};
 use crate::stack::model::TargetName;
-use crate::target::JobState;
-use crate::{converge, files, format, watchdog};
+use crate::state::Project;
 
 /// A job that wrote files before a restore and committed after it would leave a table without its files.
 const IN_THE_WAY: [JobState; 3] = [JobState::Starting, JobState::Running, JobState::Scheduled];
@@ -61,8 +64,11 @@ pub fn require_unneeded(project: &Project, name: &str) -> Result<()> {
 }
 
 pub async fn restore(instance: &Instance<'_>, name: &str) -> Result<()> {
-    let (project, target, store) = (instance.project, instance.state.target, Store::of(instance.project));
-    let (_turn, _using) = (instance.take_turn().await?, store.lock().await?);
+    let project = instance.project;
+    let target = instance.state.target;
+    let store = Store::of(instance.project);
+    let _lock = instance.lock_stack().await?;
+    let _using = store.lock().await?;
     let manifest = store.read(name)?;
     project.stack.require(MINIO)?;
     if manifest.database.is_some() != project.stack.has(METASTORE) {
@@ -96,8 +102,8 @@ async fn present_tables(instance: &Instance<'_>) -> Result<Tables> {
         return Ok(Tables::default());
     }
     // So that the metastore has made its database, and there is something to save.
-    if !converge::is_converged(instance.project) {
-        converge::all(instance).await?;
+    if !graph::is_converged(instance.project) {
+        graph::all(instance).await?;
     }
     // A stack that is broken can be restored all the same.
     let reader = if stack.has(TRINO) { TRINO } else { METASTORE };
@@ -106,8 +112,8 @@ async fn present_tables(instance: &Instance<'_>) -> Result<Tables> {
 
 /// For commands that change the data or start jobs. They wait for a restore that is under way, and never see half
 /// of one that was interrupted.
-pub async fn take_turn<'a>(instance: &'a Instance<'_>) -> Result<Turn<'a>> {
-    let turn = instance.take_turn().await?;
+pub async fn lock_stack<'a>(instance: &'a Instance<'_>) -> Result<StackLock<'a>> {
+    let turn = instance.lock_stack().await?;
     finish_interrupted(instance).await.map(|()| turn)
 }
 
@@ -121,7 +127,7 @@ pub async fn finish_without_waiting(project: &Project) -> Result<()> {
                 .hint("try again when that has finished")
         );
     }
-    take_turn(&Instance::as_it_was(project)?).await.map(drop)
+    lock_stack(&Instance::as_it_was(project)?).await.map(drop)
 }
 
 /// For a caller that holds the stack's lock.
@@ -136,11 +142,11 @@ pub async fn finish_interrupted(instance: &Instance<'_>) -> Result<()> {
 
 async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal) -> Result<()> {
     let project = instance.project;
-    let (path, step) =
-        (journal_path(project, instance.state.target), project.reporter.step(format!("snapshot {}", journal.snapshot)));
+    let path = journal_path(project, instance.state.target);
+    let step = project.reporter.step(format!("snapshot {}", journal.snapshot));
     if !journal.is_replaced {
         let database = project.stack.has(METASTORE).then_some(Resource::Service(POSTGRES));
-        converge::only(instance, [Resource::Buckets].into_iter().chain(database)).await?;
+        graph::only(instance, [Resource::Buckets].into_iter().chain(database)).await?;
         // A teammate may have started one while the restore stood interrupted.
         require_no_jobs(instance, &IN_THE_WAY).await?;
         stop_writers(instance).await?;
@@ -163,12 +169,13 @@ async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal)
         journal.is_replaced = true;
         files::write_json(&path, &journal)?;
     }
-    converge::all(instance).await?;
+    graph::all(instance).await?;
     step.doing("reading each table");
     let (tables, faults) = tables::read_each(instance).await?;
     fs_err::remove_file(path)?;
 
-    let (before, reporter) = (&journal.tables, &project.reporter);
+    let before = &journal.tables;
+    let reporter = &project.reporter;
     listing("table", before.all.difference(&tables.all)).inspect(|tables| reporter.note(&format!("Removed {tables}")));
     let mut broken = String::new();
     for (name, fault) in faults {
@@ -189,7 +196,8 @@ async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal)
 }
 
 async fn stop_writers(instance: &Instance<'_>) -> Result<()> {
-    let (project, target) = (instance.project, &instance.target);
+    let project = instance.project;
+    let target = &instance.target;
     if project.stack.has(METASTORE) {
         // Nothing commits without it, and it remembers ids that the restored database may have given out.
         target.stop_service(catalog().get(METASTORE)).await?;
@@ -197,7 +205,7 @@ async fn stop_writers(instance: &Instance<'_>) -> Result<()> {
     // A query that is under way would commit afterwards, and one that is killed may still be committing. No other
     // can start without the metastore. This query is a transaction itself.
     let transactions =
-        async { instance.trino().await?.first_rows("SELECT 1 FROM system.runtime.transactions", usize::MAX).await };
+        async { instance.sql().await?.first_rows("SELECT 1 FROM system.runtime.transactions", usize::MAX).await };
     if project.stack.has(TRINO)
         && !transactions.await.is_ok_and(|found| found.rows.len() <= 1)
         && target.stop_service(catalog().get(TRINO)).await?
@@ -208,7 +216,8 @@ async fn stop_writers(instance: &Instance<'_>) -> Result<()> {
 }
 
 async fn replace(instance: &Instance<'_>, store: &Store, journal: &Journal, step: &Step) -> Result<Option<String>> {
-    let (wanted, backup) = (store.read(&journal.snapshot)?, store.read(&journal.backup)?);
+    let wanted = store.read(&journal.snapshot)?;
+    let backup = store.read(&journal.backup)?;
     let abandoned = journal.abandoned.iter().map(|name| store.read(name)).collect::<Result<Vec<_>>>()?;
     store.require_whole(&wanted).await?;
     replace::run(instance, store, &wanted, &backup, &abandoned, step).await

@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use crate::error::{Problem, suggest};
-use crate::project::Project;
-use crate::s3::Object;
+use crate::base::error::{Problem, suggest};
+use crate::base::files;
+use crate::base::format;
+use crate::clients::s3::Object;
 use crate::stack::is_dns_name;
-use crate::{files, format};
+use crate::state::Project;
 
 pub const FORMAT: u64 = 1;
 pub const PARALLEL_OBJECTS: usize = 16;

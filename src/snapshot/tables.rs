@@ -6,10 +6,10 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
+use crate::clients::catalog::{CatalogClient, TableName};
+use crate::clients::sql::identifier;
 use crate::instance::Instance;
-use crate::metastore::{Metastore, TableName};
 use crate::stack::catalog::{METASTORE, TRINO};
-use crate::trino::identifier;
 
 const PARALLEL_READS: usize = 4;
 
@@ -22,18 +22,21 @@ pub struct Tables {
 
 /// Also returns why Trino cannot read the others.
 pub async fn read_each(instance: &Instance<'_>) -> Result<(Tables, BTreeMap<TableName, String>)> {
-    let (stack, mut tables, mut faults) = (&instance.project.stack, Tables::default(), BTreeMap::new());
+    let stack = &instance.project.stack;
+    let mut tables = Tables::default();
+    let mut faults = BTreeMap::new();
     if stack.has(METASTORE) {
-        tables.all = Metastore::connect(instance).await?.tables().await?;
+        tables.all = CatalogClient::connect(instance).await?.tables().await?;
     }
     if !stack.has(TRINO) {
         return Ok((tables, faults));
     }
-    let trino = instance.trino().await?;
+    let client = instance.sql().await?;
     let reads = tables.all.iter().map(async |name| {
         let read = async |catalog| {
-            let (schema, table) = (identifier(&name.schema), identifier(&name.table));
-            trino.first_rows(&format!("SELECT * FROM {catalog}.{schema}.{table} LIMIT 1"), usize::MAX).await.map(drop)
+            let schema = identifier(&name.schema);
+            let table = identifier(&name.table);
+            client.first_rows(&format!("SELECT * FROM {catalog}.{schema}.{table} LIMIT 1"), usize::MAX).await.map(drop)
         };
         match read("lakehouse").await {
             // The two catalogs share the metastore, and each refuses the other's tables.

@@ -18,7 +18,7 @@ impl<'de> Deserialize<'de> for Layers {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Format {
+enum Syntax {
     Text(String),
     Properties(Layers),
     HadoopXml(Layers),
@@ -26,15 +26,15 @@ enum Format {
 
 /// The finished text of a file.
 #[derive(serde::Serialize, Deserialize)]
-#[serde(from = "Format")]
+#[serde(from = "Syntax")]
 pub struct ConfigFile(pub String);
 
-impl From<Format> for ConfigFile {
-    fn from(format: Format) -> Self {
+impl From<Syntax> for ConfigFile {
+    fn from(format: Syntax) -> Self {
         Self(match format {
-            Format::Text(text) => text,
-            Format::Properties(layers) => java_properties(&layers.0),
-            Format::HadoopXml(layers) => hadoop_xml(&layers.0),
+            Syntax::Text(text) => text,
+            Syntax::Properties(layers) => java_properties(&layers.0),
+            Syntax::HadoopXml(layers) => hadoop_xml(&layers.0),
         })
     }
 }

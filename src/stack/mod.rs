@@ -22,9 +22,9 @@ use self::model::{Check, Cluster, Settings, StackFile, UserImage};
 use self::release::Release;
 use self::seed::Seed;
 pub use self::validate::{is_dns_name, partition_field, property_fault, to_dns_name, variable_fault};
-use crate::error::Problem;
+use crate::base::error::Problem;
+use crate::base::yaml;
 use crate::stack::recipe::Recipe;
-use crate::yaml;
 
 const FILE_NAMES: [&str; 2] = ["lakehouse.yaml", "stacks/lakehouse.yaml"];
 

@@ -8,8 +8,9 @@ use rattler_conda_types::{MatchSpec, ParseStrictness, Subdir as Platform};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::artifact::Artifact;
+use crate::base::embedded;
+use crate::base::files;
 use crate::stack::catalog::{Component, catalog};
-use crate::{embedded, files};
 
 /// In the name of each recipe that a stack file has added to.
 pub const WITH_EXTRAS: &str = "-with-";

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::catalog::Component;
 use super::model::{ListedRelease, Object, Settings, Values};
-use crate::embedded::VALUES;
-use crate::yaml;
+use crate::base::embedded::VALUES;
+use crate::base::yaml;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -126,7 +126,8 @@ pub fn in_order(listed: &BTreeMap<String, ListedRelease>) -> (Vec<&str>, Vec<&st
 
 /// Some releases that each need the next, ending with the first again.
 pub fn cycle(listed: &BTreeMap<String, ListedRelease>) -> Option<Vec<&str>> {
-    let (blocked, mut walk) = (in_order(listed).1, Vec::new());
+    let blocked = in_order(listed).1;
+    let mut walk = Vec::new();
     let mut next = *blocked.first()?;
     while !walk.contains(&next) {
         walk.push(next);

@@ -35,14 +35,14 @@ pub struct Seed {
     #[serde(default)]
     pub columns: Properties,
     /// For files whose extension does not tell.
-    pub format: Option<Format>,
+    pub format: Option<FileFormat>,
     #[serde(default)]
     pub csv: CsvOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Format {
+pub enum FileFormat {
     Parquet,
     Csv,
     Jsonl,
@@ -159,10 +159,8 @@ impl Seed {
         let prefix = self.to.as_ref().map_or("", |to| &to.prefix);
         let mut all: Vec<_> = self.from.0.iter().map(|from| (from.clone(), prefix.to_owned())).collect();
         for (name, values) in &self.each {
-            let (mark, values) = (
-                format!("{{{name}}}"),
-                values.0.iter().flat_map(|value| expand(value)).take(SOURCE_LIMIT + 1).collect::<Vec<_>>(),
-            );
+            let mark = format!("{{{name}}}");
+            let values = values.0.iter().flat_map(|value| expand(value)).take(SOURCE_LIMIT + 1).collect::<Vec<_>>();
             if let Some(without) = self.from.0.iter().find(|from| values.len() > 1 && !from.contains(&mark)) {
                 return Err(format!("`{without}` has no {mark}, so it would be loaded once for each value"));
             }
@@ -215,12 +213,12 @@ mod tests {
 
     fn origins(each: &str) -> Result<Vec<Origin>, String> {
         let text = format!("from: '{{y}}-{{m}}'\nto: s3://b/y={{y}}/m={{m}}\neach: {each}");
-        crate::yaml::parse::<Seed>(&text, "".as_ref()).unwrap().0.origins(false)
+        crate::base::yaml::parse::<Seed>(&text, "".as_ref()).unwrap().0.origins(false)
     }
 
     #[test]
     fn a_tables_folders_are_kept_as_columns() {
-        let seed = crate::yaml::parse::<Seed>(
+        let seed = crate::base::yaml::parse::<Seed>(
             "{ from: ['d/y=1/m=*/*.csv', 'http://a/y=2/f=3.csv?k=v'], table: a.b }",
             "".as_ref(),
         )

@@ -14,9 +14,9 @@ use super::model::Settings;
 use super::release::{Layer, Release};
 use super::service::{Engine, Service};
 use super::{REGION, WAREHOUSE_BUCKET};
-use crate::embedded::VALUES;
-use crate::error::Problem;
-use crate::quantity::kubernetes_mib;
+use crate::base::embedded::VALUES;
+use crate::base::error::Problem;
+use crate::base::quantity::kubernetes_mib;
 
 /// The most instructions that one template may run.
 const FUEL: u64 = 1_000_000;
@@ -149,7 +149,7 @@ fn render<T: DeserializeOwned>(component: &Component, settings: &Settings, site:
     });
 
     let yaml = environment().render_named_str(&name, source, Serde(&context))?;
-    serde_saphyr::from_str(&crate::yaml::from_json(&yaml))
+    serde_saphyr::from_str(&crate::base::yaml::from_json(&yaml))
         .with_context(|| format!("{name} did not render a valid description"))
 }
 

@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::random_hex;
-use crate::error::Problem;
-use crate::files;
+use crate::base::error::Problem;
+use crate::base::files;
 use crate::stack::service::SecretName;
 
 const FILE: &str = "credentials.json";

@@ -3,6 +3,7 @@
 mod credentials;
 mod folders;
 pub mod ports;
+mod project;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -13,10 +14,12 @@ use serde::{Deserialize, Serialize};
 pub use self::credentials::Credentials;
 pub use self::folders::Folders;
 use self::ports::Ports;
-use crate::error::Problem;
+pub use self::project::Project;
+use crate::base::error::Problem;
+use crate::base::files;
+use crate::base::format;
 use crate::stack::Stack;
 use crate::stack::model::{Cluster, TargetName};
-use crate::{files, format};
 
 const FORMAT: u64 = 1;
 const FILE: &str = "state.json";

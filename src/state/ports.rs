@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::{Folders, State};
-use crate::error::Problem;
+use crate::base::error::Problem;
 use crate::stack::Stack;
 use crate::stack::catalog::{Component, catalog};
 
@@ -68,7 +68,8 @@ impl Ports {
     /// Without this, another program's listener would pass for ours.
     pub fn require_free(&self, component: &Component) -> Result<()> {
         for listener in component.ports.keys() {
-            let (name, port) = (&component.name, self.get(&component.name, listener));
+            let name = &component.name;
+            let port = self.get(&component.name, listener);
             bind(port).with_context(|| {
                 Problem::failure(format!("{name} cannot have its port, {port}")).hint(format!(
                     "stop whatever listens there, or pin another port: `{name}: {{ ports: {{ {listener}: PORT }} }}`"

@@ -12,7 +12,7 @@ use regex::Regex;
 
 use super::column_name;
 use super::survey::{Field, Header, Sink};
-use crate::error::Problem;
+use crate::base::error::Problem;
 use crate::stack::seed::{CsvOptions, Quote};
 
 pub const ROW_LIMIT: u64 = 16 << 20;
@@ -49,7 +49,8 @@ fn candidates(sample: &[u8], options: &CsvOptions) -> Vec<u8> {
 
 /// The delimiter that gives the most rows one width, and that width.
 fn shape(sample: &[u8], options: &CsvOptions) -> (u8, usize) {
-    let (candidates, given) = (candidates(sample, options), options.delimiter);
+    let candidates = candidates(sample, options);
+    let given = options.delimiter;
     let fallback = candidates.last().copied().unwrap_or(b',');
     let lines = sample.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty());
     let shapes = candidates.into_iter().filter_map(|delimiter| {
@@ -115,7 +116,8 @@ impl Rows<'_> {
 
     /// The reader lets text follow a closing quote, so two stray quotes would silently join all the rows between them.
     fn is_quoted_properly(&self, row: &ByteRecord) -> Result<bool> {
-        let (start, end) = (row.position().map_or(0, csv::Position::byte), self.reader.position().byte());
+        let start = row.position().map_or(0, csv::Position::byte);
+        let end = self.reader.position().byte();
         // Most rows are no longer than their cells, delimiters and line ending, and so have no quotes.
         if end - start <= (row.as_slice().len() + row.len() + usize::from(self.has_crlf)) as u64 {
             return Ok(true);

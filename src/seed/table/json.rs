@@ -10,10 +10,12 @@ use serde_json::value::RawValue;
 use super::column_name;
 use super::csv::ROW_LIMIT;
 use super::survey::{Field, Sink};
-use crate::error::Problem;
+use crate::base::error::Problem;
 
 pub fn read(path: &Path, name: &str, sink: &mut impl Sink) -> Result<()> {
-    let (mut reader, mut text, mut seen) = (BufReader::new(fs_err::File::open(path)?), String::new(), Vec::new());
+    let mut reader = BufReader::new(fs_err::File::open(path)?);
+    let mut text = String::new();
+    let mut seen = Vec::new();
     for line in 1.. {
         let fault = |message: String| Problem::input(format!("{name}:{line}: {message}"));
         text.clear();

@@ -12,15 +12,15 @@ use anyhow::{Context, Result, bail};
 use self::present::present;
 use self::stage::{Column, Staged};
 use super::inspect::SourceFile;
-use super::record::{Record, Table};
+use super::record::{SeedRecord, Table};
 use super::source::Source;
-use crate::error::{Problem, suggest};
-use crate::events::Step;
+use crate::base::error::{Problem, suggest};
+use crate::base::events::Step;
+use crate::clients::s3::S3;
+use crate::clients::sql::{SqlClient, identifier, literal};
 use crate::instance::Instance;
-use crate::s3::S3;
 use crate::stack::seed::Seed;
 use crate::stack::{INTERNAL_BUCKET, partition_field};
-use crate::trino::{Trino, identifier, literal};
 
 /// These begin the names of a run's table and folder. Each run has its own, since even a query that has been
 /// killed may go on to make them.
@@ -47,16 +47,17 @@ pub async fn load(
     s3: &S3,
     source: &Source<'_>,
     files: &[SourceFile],
-    record: &mut Record,
+    record: &mut SeedRecord,
     step: &Step,
 ) -> Result<bool> {
     let (schema, table) = source.seed.table_name().context("the seed has no table")?;
-    let (name, made_from) = (format!("lakehouse.{schema}.{table}").to_lowercase(), made_from(source, files));
-    let trino =
-        instance.trino().await?.with_source(QUERY_SOURCE).with_property("hive.timestamp_precision", "MICROSECONDS");
-    stop_orphans(&trino).await?;
-    let (before, recorded) =
-        (present(&trino, schema, table).await?, record.table.as_ref().filter(|recorded| recorded.name == name));
+    let name = format!("lakehouse.{schema}.{table}").to_lowercase();
+    let made_from = made_from(source, files);
+    let client =
+        instance.sql().await?.with_source(QUERY_SOURCE).with_property("hive.timestamp_precision", "MICROSECONDS");
+    stop_orphans(&client).await?;
+    let before = present(&client, schema, table).await?;
+    let recorded = record.table.as_ref().filter(|recorded| recorded.name == name);
     let is_ours = before.as_ref().zip(recorded).is_some_and(|(before, recorded)| {
         // An interrupted seed may have committed, and not lived to say so.
         recorded.snapshot.as_ref() == Some(&before.snapshot)
@@ -79,10 +80,11 @@ pub async fn load(
         super::confirm_sample(source.name, step)?;
     }
 
-    clear_staging(&trino, s3).await?;
+    clear_staging(&client, s3).await?;
     let replace = async {
         let run = crate::state::random_hex::<4>();
-        let (staging, prefix) = (format!("hive.default.{STAGING_TABLE}{run}"), format!("{STAGING}{run}/"));
+        let staging = format!("hive.default.{STAGING_TABLE}{run}");
+        let prefix = format!("{STAGING}{run}/");
         let staged = stage::all(s3, &prefix, source.seed, files, step).await?;
         let statement = creation(
             &staged.columns,
@@ -102,31 +104,32 @@ pub async fn load(
             format!("CREATE SCHEMA IF NOT EXISTS lakehouse.{}", identifier(schema)),
             staging_table(&staged, &staging, &prefix),
         ] {
-            trino.first_rows(&sql, usize::MAX).await.with_context(unchanged)?;
+            client.first_rows(&sql, usize::MAX).await.with_context(unchanged)?;
         }
         record.is_complete = false;
         record.is_sample = source.is_sample && (record.is_sample || before.is_none());
         let note_query = async |query: &str| {
-            let (snapshot, query) = (before.map(|before| before.snapshot), Some(query.to_owned()));
+            let snapshot = before.map(|before| before.snapshot);
+            let query = Some(query.to_owned());
             record.table = Some(Table { name: name.clone(), made_from, rows: staged.rows, snapshot, query });
             record.write(s3, source.name).await
         };
-        trino.run_announced(&statement, note_query).await.with_context(unchanged)
+        client.run_announced(&statement, note_query).await.with_context(unchanged)
     };
     let result = replace.await;
-    result.and(clear_staging(&trino, s3).await)?;
-    let snapshot = present(&trino, schema, table).await?.map(|after| after.snapshot);
+    result.and(clear_staging(&client, s3).await)?;
+    let snapshot = present(&client, schema, table).await?.map(|after| after.snapshot);
     record.table.iter_mut().for_each(|table| table.snapshot.clone_from(&snapshot));
     Ok(true)
 }
 
-async fn stop_orphans(trino: &Trino) -> Result<()> {
+async fn stop_orphans(client: &SqlClient) -> Result<()> {
     let listing = format!(
         "SELECT query_id FROM system.runtime.queries WHERE source = '{QUERY_SOURCE}' AND query LIKE 'CREATE%' AND state NOT IN ('FINISHED', 'FAILED')"
     );
-    while let Some(row) = trino.first_rows(&listing, usize::MAX).await?.rows.pop() {
+    while let Some(row) = client.first_rows(&listing, usize::MAX).await?.rows.pop() {
         // It may end by itself at any moment.
-        let _ = trino
+        let _ = client
             .first_rows(
                 &format!(
                     "CALL system.runtime.kill_query({}, 'abandoned')",
@@ -139,11 +142,11 @@ async fn stop_orphans(trino: &Trino) -> Result<()> {
     Ok(())
 }
 
-async fn clear_staging(trino: &Trino, s3: &S3) -> Result<()> {
-    let tables = trino.first_rows("SHOW TABLES FROM hive.default", usize::MAX).await?.rows;
+async fn clear_staging(client: &SqlClient, s3: &S3) -> Result<()> {
+    let tables = client.first_rows("SHOW TABLES FROM hive.default", usize::MAX).await?.rows;
     for table in tables.iter().filter_map(|row| row[0].text()).filter(|table| table.starts_with(STAGING_TABLE)) {
-        match trino.first_rows(&format!("DROP TABLE hive.default.{}", identifier(&table)), usize::MAX).await {
-            Err(error) if !crate::trino::is_not_found(&error) => return Err(error),
+        match client.first_rows(&format!("DROP TABLE hive.default.{}", identifier(&table)), usize::MAX).await {
+            Err(error) if !crate::clients::sql::is_not_found(&error) => return Err(error),
             _ => {}
         }
     }
@@ -151,7 +154,8 @@ async fn clear_staging(trino: &Trino, s3: &S3) -> Result<()> {
 }
 
 fn staging_table(staged: &Staged, table: &str, prefix: &str) -> String {
-    let (fields, format) = (staged.fields.join(", "), staged.format);
+    let fields = staged.fields.join(", ");
+    let format = staged.format;
     format!(
         "CREATE TABLE {table} ({fields}) WITH (format = '{format}', external_location = 's3a://{INTERNAL_BUCKET}/{prefix}')"
     )
@@ -159,7 +163,8 @@ fn staging_table(staged: &Staged, table: &str, prefix: &str) -> String {
 
 fn creation(columns: &[Column], seed: &Seed, staging: &str, table: &str) -> Result<String> {
     let require = |written: &str, key: &str| {
-        let (name, known) = (column_name(written), columns.iter().map(|column| &column.name));
+        let name = column_name(written);
+        let known = columns.iter().map(|column| &column.name);
         if !known.clone().any(|known| *known == name) {
             bail!(Problem::input(format!("`{key}` names {written}, which is not a column; {}", suggest(&name, known))));
         }
@@ -183,7 +188,8 @@ fn creation(columns: &[Column], seed: &Seed, staging: &str, table: &str) -> Resu
         partitioning
             .push(literal(&transform.map_or(column.clone(), |transform| format!("{transform}({column}{rest})"))));
     }
-    let (partitioning, selected) = (partitioning.join(", "), selected.collect::<Vec<_>>().join(", "));
+    let partitioning = partitioning.join(", ");
+    let selected = selected.collect::<Vec<_>>().join(", ");
     Ok(format!(
         "CREATE OR REPLACE TABLE {table} WITH (partitioning = ARRAY[{partitioning}]) AS SELECT {selected} FROM {staging}"
     ))

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::s3::{Object, S3};
-use crate::trino::{Trino, identifier};
+use crate::clients::s3::{Object, S3};
+use crate::clients::sql::{SqlClient, identifier};
 
 pub struct Present {
     pub snapshot: String,
@@ -14,15 +14,15 @@ pub struct Present {
     metadata: String,
 }
 
-pub async fn present(trino: &Trino, schema: &str, table: &str) -> Result<Option<Present>> {
+pub async fn present(client: &SqlClient, schema: &str, table: &str) -> Result<Option<Present>> {
     let of = |suffix: &str| format!("lakehouse.{}.{}", identifier(schema), identifier(&format!("{table}${suffix}")));
     let [log, snapshots, refs] = ["metadata_log_entries", "snapshots", "refs"].map(of);
     let sql = format!(
         "SELECT snapshot_id, element_at(summary, 'trino_query_id'), (SELECT max_by(file, timestamp) FROM {log})
         FROM {snapshots} JOIN {refs} USING (snapshot_id) WHERE name = 'main'"
     );
-    match trino.first_rows(&sql, usize::MAX).await {
-        Err(error) if crate::trino::is_not_found(&error) => Ok(None),
+    match client.first_rows(&sql, usize::MAX).await {
+        Err(error) if crate::clients::sql::is_not_found(&error) => Ok(None),
         result => Ok(result?.rows.first().map(|row| Present {
             snapshot: row[0].text().unwrap_or_default().into_owned(),
             query: row[1].text().map(String::from),

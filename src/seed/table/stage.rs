@@ -10,16 +10,16 @@ use tokio::sync::mpsc;
 
 use super::survey::{Conclusion, Field, Sink, Survey};
 use super::{column_name, csv, json};
-use crate::error::Problem;
-use crate::events::Step;
-use crate::files;
-use crate::s3::{Object, S3};
+use crate::base::error::Problem;
+use crate::base::events::Step;
+use crate::base::files;
+use crate::clients::s3::{Object, S3};
+use crate::clients::sql::identifier;
 use crate::seed::footer::{INSTANT, UNREADABLE};
 use crate::seed::inspect::SourceFile;
 use crate::seed::source::format_of;
 use crate::stack::INTERNAL_BUCKET;
-use crate::stack::seed::{Format, Seed};
-use crate::trino::identifier;
+use crate::stack::seed::{FileFormat, Seed};
 
 const CHUNK_SIZE: usize = 8 << 20;
 const PARALLEL_UPLOADS: usize = 4;
@@ -99,8 +99,8 @@ pub async fn all(s3: &S3, prefix: &str, seed: &Seed, files: &[SourceFile], step:
     let named = data.iter().flat_map(|file| folder_values(&file.name).collect::<Vec<_>>().into_iter().rev());
     let folders = Folders { columns: named.map(|(key, _)| key).collect(), prefix: prefix.to_owned() };
     let mut staged = match format {
-        Some(Format::Parquet) => parquet(s3, &data, &folders, step).await?,
-        _ => text(s3, seed, &data, format == Some(Format::Csv), &folders, step).await?,
+        Some(FileFormat::Parquet) => parquet(s3, &data, &folders, step).await?,
+        _ => text(s3, seed, &data, format == Some(FileFormat::Csv), &folders, step).await?,
     };
     files.iter().try_for_each(SourceFile::require_unchanged)?;
     let added: Vec<_> =

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::column_name;
 use super::values::{READINGS, Reading, Shape, is_in_range, is_null_mark};
-use crate::error::Problem;
+use crate::base::error::Problem;
 use crate::stack::seed::{CsvOptions, DateOrder, DecimalMark, Seed};
 
 const COLUMN_LIMIT: usize = 2000;
@@ -171,13 +171,15 @@ impl Sink for Survey {
     }
 
     fn field(&mut self, column: usize, field: Field) -> Result<()> {
-        let (tally, text) = (&mut self.columns[column], field.text.trim());
+        let tally = &mut self.columns[column];
+        let text = field.text.trim();
         tally.has_text |= !text.is_empty();
         if text.is_empty() || (!field.is_string && is_null_mark(text)) {
             return Ok(());
         }
         tally.values += 1;
-        let (here, mut earlier) = (|| (format!("{}:{}", self.file, field.line), format!("{text:.60}")), None);
+        let here = || (format!("{}:{}", self.file, field.line), format!("{text:.60}"));
+        let mut earlier = None;
         for (reading, fit) in READINGS.iter().zip(&mut tally.fits) {
             // JSON has no dates of its own, and its other strings are meant as strings.
             let may_be = !field.is_string || tally.given_type.is_some() || *reading == Reading::Date(DateOrder::Ymd);
@@ -281,7 +283,8 @@ impl Survey {
                 if let Fit { first_miss: Some((place, value)), has_other_kind: false, .. } = tally.fit(stated)
                     && tally.given_type.as_ref().is_none_or(|given| suits(stated, given))
                 {
-                    let (noun, option) = (stated.noun(), stated.option());
+                    let noun = stated.noun();
+                    let option = stated.option();
                     let fault = format!("{place}: `{value}` in column {name} is not {noun} as `{option}` has them");
                     bail!(Problem::input(fault).hint(format!("correct it or the option, or {as_text}")));
                 }
@@ -355,7 +358,8 @@ impl Survey {
     }
 
     pub fn conclude(&self) -> Result<IndexMap<String, Conclusion>> {
-        let (conventions, mut all) = (self.conventions(), IndexMap::new());
+        let conventions = self.conventions();
+        let mut all = IndexMap::new();
         for (name, tally) in &self.columns {
             let chosen = self.choose(name, tally, &conventions)?;
             if let Some((place, value)) = chosen.and_then(|(reading, _)| tally.fit(reading).first_overflow.as_ref()) {

@@ -187,8 +187,8 @@ fn number(text: &str, mark: DecimalMark) -> Option<(Cow<'_, str>, Shape)> {
     if text.chars().all(is_plain) && !text.ends_with('.') {
         return Some((text.into(), shape));
     }
-    let (sign, digits) =
-        (if text.starts_with(['-', '−']) { "-" } else { "" }, whole.replace(|c: char| !c.is_ascii_digit(), ""));
+    let sign = if text.starts_with(['-', '−']) { "-" } else { "" };
+    let digits = whole.replace(|c: char| !c.is_ascii_digit(), "");
     Some((format!("{sign}{digits}{}{fraction}{exponent}", if fraction.is_empty() { "" } else { "." }).into(), shape))
 }
 
@@ -200,7 +200,8 @@ fn with_month_numbered(text: &str) -> Option<String> {
     });
     const MONTHS: &str = "january february march april may june july august september october november december";
     let parts = NAMED.captures(text)?;
-    let (day, name) = (parts.get(1).or(parts.get(4))?.as_str(), parts.get(2).or(parts.get(3))?.as_str().to_lowercase());
+    let day = parts.get(1).or(parts.get(4))?.as_str();
+    let name = parts.get(2).or(parts.get(3))?.as_str().to_lowercase();
     Some(format!(
         "{}-{}-{day}{}",
         &parts[5],

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::{is_dns_name, kubernetes, property_fault, variable_fault, workers_fault};
-use crate::error::suggest;
-use crate::quantity::kubernetes_mib;
+use crate::base::error::suggest;
+use crate::base::quantity::kubernetes_mib;
+use crate::base::yaml::Mistakes;
 use crate::stack::INTERNAL_BUCKET;
 use crate::stack::catalog::{Component, catalog};
 use crate::stack::model::{Settings, StackFile};
 use crate::stack::release::Chart;
-use crate::yaml::Mistakes;
 
 const MIN_MIB: u64 = 64;
 const CONNECTORS: [&str; 2] = ["hive", "iceberg"];

@@ -5,11 +5,11 @@ use std::path::Path;
 use oci_spec::distribution::Reference;
 
 use super::{MAX_NAME_LENGTH, is_dns_name, workers_fault};
-use crate::error::suggest;
+use crate::base::error::suggest;
+use crate::base::yaml::Mistakes;
 use crate::stack::catalog::{INGRESS, catalog};
 use crate::stack::model::{ListedRelease, StackFile, TargetName, Values};
 use crate::stack::release::{self, Chart};
-use crate::yaml::Mistakes;
 
 pub fn check(file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
     check_cluster(file, mistakes);

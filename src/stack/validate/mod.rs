@@ -10,8 +10,8 @@ pub use self::seeds::partition_field;
 use super::WAREHOUSE_BUCKET;
 use super::catalog::{MINIO, SPARK, TRINO};
 use super::model::{Check, Expected, StackFile};
-use crate::error::suggest;
-use crate::yaml::Mistakes;
+use crate::base::error::suggest;
+use crate::base::yaml::Mistakes;
 
 /// The name becomes part of a node's host name, which has at most 63 characters.
 const MAX_NAME_LENGTH: usize = 30;

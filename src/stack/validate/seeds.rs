@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::base::yaml::Mistakes;
 use crate::stack::seed::Seed;
-use crate::yaml::Mistakes;
 
 /// The transform, if any, the column, and what follows it within the brackets.
 pub fn partition_field(text: &str) -> Option<(Option<&str>, &str, &str)> {

@@ -1,0 +1,52 @@
+//! Running a service that refuses root when lakehouse itself is root, as in many CI containers.
+//!
+//! The service really runs as `nobody`. Root's folders are closed to that user and are left so: the
+//! service's programs are installed in a public place, and it reaches its own folder through an
+//! inherited descriptor, which needs no permission on the folders above.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use command_fds::{CommandFdExt, FdMapping};
+use nix::unistd::{Uid, User};
+use tokio::process::Command;
+
+use crate::stack::catalog::Component;
+
+const PUBLIC_CACHE: &str = "/var/cache/lakehouse";
+const FOLDER_DESCRIPTOR: i32 = 9;
+
+pub fn must_drop_root(component: &Component) -> bool {
+    component.refuses_root && Uid::effective().is_root()
+}
+
+pub fn cache_for<'a>(component: &Component, cache: &'a Path) -> &'a Path {
+    if must_drop_root(component) { Path::new(PUBLIC_CACHE) } else { cache }
+}
+
+/// Root's umask may have closed it.
+pub fn open_runtime(component: &Component) -> Result<()> {
+    if must_drop_root(component) { crate::base::files::open_to_all(Path::new(PUBLIC_CACHE)) } else { Ok(()) }
+}
+
+/// The service's folder, as the service itself must spell it.
+pub fn inherited_folder() -> PathBuf {
+    format!("/proc/self/fd/{FOLDER_DESCRIPTOR}").into()
+}
+
+fn nobody() -> Result<User> {
+    User::from_name("nobody")?.context("this service cannot run as root, and there is no user `nobody` to run it as")
+}
+
+pub fn hand_over(path: &Path) -> Result<()> {
+    let user = nobody()?;
+    Ok(fs_err::os::unix::fs::lchown(path, Some(user.uid.as_raw()), Some(user.gid.as_raw()))?)
+}
+
+pub fn drop_root(command: &mut Command, folder: &Path) -> Result<()> {
+    let user = nobody()?;
+    let parent_fd = std::fs::File::from(fs_err::File::open(folder)?).into();
+    command.uid(user.uid.as_raw()).gid(user.gid.as_raw()).current_dir("/");
+    command.as_std_mut().fd_mappings(vec![FdMapping { parent_fd, child_fd: FOLDER_DESCRIPTOR }])?;
+    Ok(())
+}

@@ -1,0 +1,3 @@
+//! What is done to a stack as a whole.
+
+pub mod doctor;
