@@ -297,3 +297,7 @@ pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink)
         }
     }
 }
+
+#[cfg(test)]
+#[path = "csv_tests.rs"]
+mod tests;
