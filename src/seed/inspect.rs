@@ -65,6 +65,14 @@ impl SourceFile {
     }
 }
 
+/// A file has the wrong contents. It hides the hint and exit status of `error`, so report that in its place.
+#[derive(Debug, thiserror::Error)]
+#[error("{error:#}")]
+pub struct Refused {
+    pub path: PathBuf,
+    pub error: anyhow::Error,
+}
+
 fn is_web_page(start: &[u8]) -> bool {
     let start = start.trim_ascii_start();
     ["<!doctype html", "<html", "<?xml"]
@@ -79,17 +87,17 @@ fn inspect(path: &Path, name: &str, format: Option<FileFormat>, known: Option<&F
         return Ok(known.clone());
     }
     let file = fs_err::File::open(path)?;
+    let refused = |error| Refused { path: path.to_owned(), error };
     let footer = is_parquet.then(|| Footer::read(file.file())).transpose().with_context(|| {
         Problem::input(format!("{name} is not a whole Parquet file"))
             .hint("it may have been cut short, or be an error page saved under that name")
-    })?;
+    });
+    let footer = footer.map_err(refused)?;
     let mut reader = BufReader::with_capacity(stamp.size.clamp(1, 1 << 18) as usize, fs_err::File::open(path)?);
     let mut hasher = xxhash_rust::xxh3::Xxh3::new();
     if format.is_some() && is_web_page(reader.fill_buf()?) {
-        bail!(
-            Problem::input(format!("{name} is a web page, not data"))
-                .hint("it may be an error page saved under that name")
-        );
+        let problem = Problem::input(format!("{name} is a web page, not data"));
+        bail!(refused(problem.hint("it may be an error page saved under that name").into()));
     }
     while let chunk @ [_, ..] = reader.fill_buf()? {
         hasher.update(chunk);

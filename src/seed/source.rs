@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use url::Url;
 use walkdir::{DirEntry, WalkDir};
 
-use super::inspect::{self, SourceFile};
+use super::inspect::{self, Refused, SourceFile};
 use super::remote::Download;
 use crate::base::error::Problem;
 use crate::base::events::Step;
@@ -62,7 +62,8 @@ impl Source<'_> {
                 };
                 match (&origin.sha256, &own[..]) {
                     (Some(expected), [(path, name)]) => {
-                        require_checksum(&name[origin.prefix.len()..], &files::sha256_of_file(path).await?, expected)?
+                        require_checksum(&name[origin.prefix.len()..], &files::sha256_of_file(path).await?, expected)
+                            .map_err(|error| Refused { path: path.clone(), error })?
                     }
                     (Some(_), _) => bail!(Problem::input(format!(
                         "`sha256` is for one file, and {} has {}",
@@ -76,15 +77,7 @@ impl Source<'_> {
             step.doing("checking the files");
             self.inspect(found, "all").await
         };
-        let result = gather.await;
-        if let Err(error) = &result {
-            // A server that says a bad file is unchanged must not keep it in the cache for ever.
-            let refused = downloads
-                .iter()
-                .filter(|download| !error.is::<reqwest::Error>() && error.to_string().contains(&download.name));
-            refused.into_iter().try_for_each(Download::forget)?;
-        }
-        result
+        gather.await.map_err(|error| forget_refused(error, &downloads))
     }
 
     /// Changes with the seed's settings and its local files. Asks no server.
@@ -93,7 +86,8 @@ impl Source<'_> {
         for origin in self.origins()?.iter().filter(|origin| url_of(origin).is_none()) {
             found.extend(self.find(origin).await?);
         }
-        Ok(self.fingerprint_of(&self.inspect(found, "local").await?, false))
+        let files = self.inspect(found, "local").await.map_err(|error| forget_refused(error, &[]))?;
+        Ok(self.fingerprint_of(&files, false))
     }
 
     pub fn fingerprint_of(&self, files: &[SourceFile], with_downloads: bool) -> String {
@@ -145,6 +139,18 @@ impl Source<'_> {
         let found = by_name.into_iter().map(|(name, path)| (path, name.clone(), format_of(self.seed, &name)));
         let memo = files::fingerprint(&(&self.project.stack.folder, self.name, self.is_sample, which));
         inspect::all(found.collect(), &self.project.folders.cache.join("seeds").join(memo + ".json")).await
+    }
+}
+
+/// Drops a refused file from the cache, where a server that calls it unchanged would keep it for ever.
+/// Returns the error to report.
+fn forget_refused(error: anyhow::Error, downloads: &[Download]) -> anyhow::Error {
+    match error.downcast() {
+        Ok(Refused { path, error }) => {
+            let download = downloads.iter().find(|download| download.path() == path);
+            download.and_then(|download| download.forget().err()).unwrap_or(error)
+        }
+        Err(other) => other,
     }
 }
 
@@ -202,4 +208,38 @@ fn find(folder: &Path, source: &str) -> Result<Vec<(PathBuf, String)>> {
         bail!("there are no files there");
     }
     Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_refused_download_is_forgotten() {
+        let cases =
+            [(FileFormat::Csv, "is a web page, not data"), (FileFormat::Parquet, "is not a whole Parquet file")];
+        for (format, fault) in cases {
+            let cache = tempfile::tempdir().unwrap();
+            // The good file's name is part of the bad one's, and so of the message.
+            let downloads = ["trips", "more_trips"].map(|name| {
+                let download = Download::new(&format!("http://a.test/{name}").parse().unwrap(), cache.path()).unwrap();
+                fs_err::create_dir_all(download.path().parent().unwrap()).unwrap();
+                fs_err::write(download.path(), "<html>").unwrap();
+                download
+            });
+            let kept = || downloads.each_ref().map(|download| download.path().exists());
+            forget_refused(anyhow::anyhow!("cannot download more_trips"), &downloads);
+            assert_eq!(kept(), [true, true]);
+
+            let found = downloads.iter().zip([None, Some(format)]);
+            let found = found.map(|(download, format)| (download.path(), download.name.clone(), format));
+            let error = inspect::all(found.collect(), &cache.path().join("memo")).await.err().unwrap();
+            let error = forget_refused(error, &downloads);
+            assert_eq!(kept(), [true, false]);
+            assert_eq!(error.to_string(), format!("more_trips {fault}"));
+            assert!(
+                error.downcast_ref::<Problem>().is_some_and(|problem| problem.is_bad_input && problem.hint.is_some())
+            );
+        }
+    }
 }
