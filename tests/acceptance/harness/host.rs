@@ -1,7 +1,7 @@
 //! Looks at what runs, without asking lakehouse.
 
 use std::collections::BTreeSet;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -18,6 +18,16 @@ pub fn listeners() -> BTreeSet<SocketAddr> {
     let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
     let sockets = tables.iter().flat_map(|table| table.lines()).map(|line| line.split_whitespace().collect::<Vec<_>>());
     sockets.filter(|fields| fields[3] == LISTEN).map(|fields| parse_address(fields[1])).collect()
+}
+
+/// A free TCP port that no other test is given, in this run or in another at the same time.
+pub fn reserve_port() -> u16 {
+    let taken: BTreeSet<_> = listeners().iter().map(SocketAddr::port).collect();
+    // Below the ports of `tests/formats`, and those that lakehouse or the system picks.
+    let mut free = (18000..19000).filter(|port| !taken.contains(port));
+    // The UDP port of the same number serves as a lock, which is held until the run ends.
+    let lock = free.find_map(|port| UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).ok()).expect("no port is free");
+    Box::leak(Box::new(lock)).local_addr().unwrap().port()
 }
 
 fn parse_address(text: &str) -> SocketAddr {

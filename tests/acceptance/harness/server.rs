@@ -1,6 +1,5 @@
 //! A web server on loopback that answers every path with the same bytes.
 
-use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use tiny_http::{Header, Response};
@@ -59,7 +58,7 @@ impl Drop for Server {
 
 /// A loopback address where nothing listens.
 pub fn dead_url() -> String {
-    format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap())
+    format!("http://127.0.0.1:{}", super::host::reserve_port())
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
