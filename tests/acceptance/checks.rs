@@ -7,6 +7,7 @@ crate::trials![
     a_check_can_change_nothing,
     a_failed_check_after_a_job_exits_1,
     a_check_after_a_program_is_never_skipped_silently,
+    #[parallel]
     validate_questions_a_check_that_follows_no_job,
 ];
 

@@ -11,6 +11,7 @@ crate::trials![
     the_plan_shows_a_diff_and_up_restarts_only_that,
     stale_seeds_are_reported_and_are_not_changes,
     damage_is_seen_and_repaired,
+    #[parallel]
     a_stopped_or_rebooted_stack_resumes,
     a_second_command_waits_and_a_reader_does_not,
     doctor_names_each_fault_with_its_fix,

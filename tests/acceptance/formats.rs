@@ -5,7 +5,13 @@ use std::path::Path;
 use crate::harness::bucket::Bucket;
 use crate::harness::{Project, STACK_FILE, files_under};
 
-crate::trials![format_1_opens, a_newer_format_is_refused, input_past_a_limit_is_refused];
+crate::trials![
+    format_1_opens,
+    #[parallel]
+    a_newer_format_is_refused,
+    #[parallel]
+    input_past_a_limit_is_refused,
+];
 
 /// `tests/formats/1` is never edited: a change that cannot open it needs a migration.
 fn from_fixture() -> Project {

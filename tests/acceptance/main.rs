@@ -31,13 +31,16 @@ mod seeds;
 mod snapshots;
 mod tables;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
 
-/// Lists a module's tests. One marked `#[once]` does the same on every target, so it runs only on `local`.
+const PARALLEL: &str = "parallel";
+
+/// Lists a module's tests. Each may be marked `#[once]`, `#[parallel]` or both.
 macro_rules! trials {
-    ($($(#[$mark:ident])? $test:ident),* $(,)?) => {
+    ($($(#[$mark:ident])* $test:ident),* $(,)?) => {
         pub fn trials() -> Vec<libtest_mimic::Trial> {
             let module = module_path!().trim_start_matches("acceptance::");
             vec![$({
@@ -45,7 +48,7 @@ macro_rules! trials {
                     $test();
                     Ok(())
                 });
-                $(let trial = crate::$mark(trial);)?
+                $(let trial = crate::$mark(trial);)*
                 trial
             }),*]
         }
@@ -57,13 +60,44 @@ fn only_if(applies: bool, trial: Trial) -> Trial {
     if applies { trial } else { trial.with_ignored_flag(true) }
 }
 
+/// It does the same on every target, so it runs only on `local`.
 fn once(trial: Trial) -> Trial {
     only_if(!harness::on_kind(), trial)
 }
 
+/// It shares nothing with other tests. On kind it still runs in sequence, as each stack there is a whole cluster.
+fn parallel(trial: Trial) -> Trial {
+    if harness::on_kind() { trial } else { trial.with_kind(PARALLEL) }
+}
+
+/// The groups never overlap, as some tests in sequence look at every listener and process of the machine.
+fn run(arguments: Arguments, trials: Vec<Trial>) -> ExitCode {
+    let (side_by_side, in_sequence): (Vec<_>, _) = trials.into_iter().partition(|trial| trial.kind() == PARALLEL);
+    if side_by_side.is_empty() {
+        return run_in_sequence(arguments, in_sequence);
+    }
+    let first = libtest_mimic::run(&arguments, side_by_side);
+    if in_sequence.is_empty() {
+        return first.exit_code();
+    }
+    let second = run_in_sequence(arguments, in_sequence);
+    if first.has_failed() {
+        // The last summary may say "ok".
+        let _ = writeln!(std::io::stderr(), "error: {} of the parallel tests failed; see above", first.num_failed);
+        return first.exit_code();
+    }
+    second
+}
+
+/// Most of these share one stack, which takes too long to start for each. Any of them also runs alone.
+fn run_in_sequence(arguments: Arguments, trials: Vec<Trial>) -> ExitCode {
+    let conclusion = libtest_mimic::run(&Arguments { test_threads: Some(1), ..arguments }, trials);
+    harness::purge_shared_stack();
+    conclusion.exit_code()
+}
+
 fn main() -> ExitCode {
-    // Most tests share one stack, which takes too long to start for each. Any of them also runs alone.
-    let mut arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    let mut arguments = Arguments::from_args();
     let all_if = |applies, trials: Vec<Trial>| trials.into_iter().map(|trial| only_if(applies, trial)).collect();
     let on_kubernetes = |trials| all_if(harness::on_kind(), trials);
     // These do the same on every target, or need a network, which the lab lacks.
@@ -101,10 +135,11 @@ fn main() -> ExitCode {
     ];
     // Any of several filters, separated by commas.
     let filters = arguments.filter.take().unwrap_or_default();
-    let is_chosen = |trial: &Trial| filters.split(',').any(|filter| trial.name().contains(filter));
+    let is_chosen = |trial: &Trial| {
+        let listed = format!("[{}] {}", trial.kind(), trial.name());
+        filters.split(',').any(|filter| listed.contains(filter))
+    };
     let trials = modules.into_iter().flatten().filter(is_chosen).collect();
     std::sync::LazyLock::force(&harness::host::EARLIER_LISTENERS);
-    let conclusion = libtest_mimic::run(&arguments, trials);
-    harness::purge_shared_stack();
-    conclusion.exit_code()
+    run(arguments, trials)
 }

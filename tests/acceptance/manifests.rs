@@ -3,10 +3,15 @@
 use crate::harness::{Project, manifest};
 
 crate::trials![
+    #[parallel]
     a_mistake_names_the_line_and_the_fix,
+    #[parallel]
     every_mistake_of_every_document_is_reported,
+    #[parallel]
     what_a_target_cannot_honour_is_named,
+    #[parallel]
     an_exported_application_is_valid,
+    #[parallel]
     an_endless_job_needs_detaching,
 ];
 

@@ -5,7 +5,14 @@ use std::path::{Path, PathBuf};
 
 use crate::harness::{Project, files_under};
 
-crate::trials![generated_files_are_current, every_example_is_valid, dependencies_point_one_way];
+crate::trials![
+    #[parallel]
+    generated_files_are_current,
+    #[parallel]
+    every_example_is_valid,
+    #[parallel]
+    dependencies_point_one_way,
+];
 
 fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

@@ -4,13 +4,20 @@ use crate::harness::server::{Server, dead_url};
 use crate::harness::{Project, STACK_FILE, files_under};
 
 crate::trials![
+    #[parallel]
     a_stack_file_mistake_names_the_line_and_the_fix,
+    #[parallel]
     every_mistake_is_reported_at_once,
+    #[parallel]
     no_docker_suggests_the_local_target,
+    #[parallel]
     a_package_with_the_wrong_checksum_is_refused,
     a_maven_mirror_or_proxy_that_cannot_be_reached_is_named,
+    #[parallel]
     locked_forbids_solving,
+    #[parallel]
     init_overwrites_nothing,
+    #[parallel]
     commands_before_up_say_so,
 ];
 

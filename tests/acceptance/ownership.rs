@@ -7,10 +7,11 @@ use crate::harness::bucket::Bucket;
 use crate::harness::{Project, STACK_FILE, eventually, files_under, host, on_kind};
 
 crate::trials![
+    #[parallel]
     what_only_looks_like_ours_is_left_alone,
     #[once]
     data_that_cannot_be_opened_is_reported_and_kept,
-    data_that_is_gone_is_never_replaced
+    data_that_is_gone_is_never_replaced,
 ];
 
 fn what_only_looks_like_ours_is_left_alone() {

@@ -11,8 +11,11 @@ use crate::harness::{
 use crate::snapshots::{Pause, stored};
 
 crate::trials![
+    #[parallel]
     a_damaged_copy_is_never_trusted,
+    #[parallel]
     a_second_save_of_one_name_asks,
+    #[parallel]
     up_takes_a_new_port_or_target_before_it_finishes_a_restore,
     commits_wait_for_a_save,
     a_restore_ends_the_queries_that_are_writing,

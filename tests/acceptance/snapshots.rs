@@ -13,6 +13,7 @@ use crate::harness::{
 crate::trials![
     a_restore_brings_back_tables_and_objects,
     #[once]
+    #[parallel]
     contents_are_stored_once_and_checked,
     a_running_job_holds_both_back,
     a_job_waits_for_a_restore_that_is_checking,

@@ -43,6 +43,7 @@ static HAS_TRIPS: AtomicBool = AtomicBool::new(false);
 
 /// The default stack, up.
 pub fn shared_stack() -> Arc<Project> {
+    assert_eq!(std::thread::current().name(), Some("main"), "a `#[parallel]` test cannot use the shared stack");
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
     let project = shared.get_or_insert_with(|| Arc::new(Project::new("shared"))).clone();
     // This also undoes whatever an earlier test's stack file added.
@@ -184,7 +185,12 @@ impl Project {
     /// A stack of MinIO alone, with `rest` after it, up.
     pub fn small(name: &str, rest: &str) -> Self {
         let project = Self::new(name);
-        project.write(STACK_FILE, format!("version: 1\nname: {name}\ncomponents: {{ minio: {{}} }}\n{rest}"));
+        // Stacks in different homes could choose the same port, and only on `local` do they run side by side.
+        let minio = match on_kind() {
+            true => String::new(),
+            false => format!("ports: {{ api: {}, console: {} }}", host::reserve_port(), host::reserve_port()),
+        };
+        project.write(STACK_FILE, format!("version: 1\nname: {name}\ncomponents: {{ minio: {{{minio}}} }}\n{rest}"));
         project.up();
         project
     }
