@@ -1,46 +1,58 @@
-# What each component is made of and how it relates to the others. How it runs is in <name>.yaml.j2.
-# After changing `packages`, run `lakehouse lock`.
+# The built-in components. Each `definition` has the schema of an entry of `services:` in a stack file, and
+# src/stack/built_in.rs explains the other keys. After changing any packages, run `lakehouse lock`.
 
 components:
   minio:
+    title: MinIO
     namespace: minio
-    ports: { api: 9000, console: 9001 }
-    addresses: { api: http, console: http }
-    variables: { api: AWS_ENDPOINT_URL }
-    hosts: { api: s3, console: minio }
+    provides: { capability: s3, listener: api, access_key: s3-access-key, secret_key: s3-secret-key }
     settings: [buckets, config, env, memory, ports, storage]
-    memory: 256Mi
-    storage: 50Gi
     holds: objects/lakehouse
-    packages:
-      conda: [minio-server ==2025.01.20.14.49.07]
+    secret_prefix: s3
+    definition:
+      packages: [minio-server ==2025.01.20.14.49.07]
+      template: minio.yaml.j2
+      listeners:
+        api: { port: 9000, scheme: http, variable: AWS_ENDPOINT_URL, host: s3 }
+        console: { port: 9001, scheme: http, host: minio }
+      secrets:
+        access-key: { variable: AWS_ACCESS_KEY_ID, length: 20 }
+        secret-key: { variable: AWS_SECRET_ACCESS_KEY }
+      memory: 256Mi
+      storage: 50Gi
 
   postgres:
+    title: Postgres
     namespace: metastore
-    ports: { sql: 5432 }
-    addresses: { sql: postgresql }
+    provides: { capability: database, listener: sql, user: lakehouse, password: postgres-password }
     settings: [config, env, memory, ports, storage]
-    memory: 128Mi
-    storage: 5Gi
     holds: cluster
-    refuses_root: true
-    # SIGTERM would wait for every client to leave.
-    stop_signal: SIGINT
-    packages:
-      conda: [postgresql ==18.6]
+    definition:
+      packages: [postgresql ==18.6]
+      template: postgres.yaml.j2
+      listeners:
+        sql: { port: 5432, scheme: postgresql }
+      secrets: [password]
+      memory: 128Mi
+      storage: 5Gi
+      refuses_root: true
+      # SIGTERM would wait for every client to leave.
+      stop_signal: SIGINT
 
   hive-metastore:
+    title: metastore
     namespace: metastore
-    ports: { thrift: 9083 }
-    addresses: { thrift: thrift }
-    variables: { thrift: METASTORE_URI }
+    provides: { capability: catalog, listener: thrift, database: metastore }
     settings: [config, env, memory, ports]
-    memory: 512Mi
-    needs: [minio, postgres]
-    starts_after: [minio, postgres]
-    packages:
+    definition:
       # postgresql is here for psql, which creates the schema in one transaction.
-      conda: [openjdk ==17.0.18, postgresql ==18.6]
+      packages: [openjdk ==17.0.18, postgresql ==18.6]
+      template: hive-metastore.yaml.j2
+      listeners:
+        thrift: { port: 9083, scheme: thrift, variable: METASTORE_URI }
+      needs: [s3, database]
+      memory: 512Mi
+    files:
       maven:
         # 4.0.1 removed `get_table`, which the Hive client inside Spark still calls.
         - unpack: org.apache.hive:hive-standalone-metastore-server:4.0.0:tar.gz:bin
@@ -70,30 +82,43 @@ components:
         - { from: metastore, into: share/metastore/guard, class_path: [share/metastore/lib, share/metastore/hadoop] }
 
   trino:
+    title: Trino
     namespace: trino
-    ports: { http: 8080 }
-    addresses: { http: http }
-    variables: { http: TRINO_URL }
-    hosts: { http: trino }
+    provides: { capability: sql, listener: http }
     settings: [catalogs, config, env, memory, ports, workers]
-    memory: 2Gi
-    needs: [hive-metastore, minio]
-    packages:
-      conda: [openjdk ==24.0.2]
+    starts_early: true
+    definition:
+      packages: [openjdk ==24.0.2]
+      template: trino.yaml.j2
+      listeners:
+        http: { port: 8080, scheme: http, variable: TRINO_URL, host: trino }
+      needs: [catalog, s3]
+      memory: 2Gi
+    files:
       maven:
         # 476 is the last server published to Maven.
         - { unpack: "io.trino:trino-server-core:476:tar.gz", only: [lib], into: share/trino }
         - { unpack: "io.trino:trino-iceberg:476:zip", into: share/trino/plugin/iceberg }
         - { unpack: "io.trino:trino-hive:476:zip", into: share/trino/plugin/hive }
+    connectors:
+      installed: [hive, iceberg]
+      catalogs: [hive, lakehouse]
+      plugin: "io.trino:trino-NAME:476:zip"
+      renamed: { gsheets: google-sheets, trino_thrift: thrift }
+      into: share/trino/plugin
 
   spark:
+    title: Spark
     namespace: spark-operator
     role: engine
+    provides: { capability: spark }
     settings: [conf, env, packages, version]
-    needs: [hive-metastore, minio]
-    packages:
+    definition:
       # PySpark 3.5 supports Python up to 3.11.
-      conda: [python 3.11.*, openjdk ==17.0.18]
+      packages: [python 3.11.*, openjdk ==17.0.18]
+      template: spark.yaml.j2
+      needs: [catalog, s3]
+    files:
       conda_on_linux: [tini, procps-ng]
       maven:
         - into: &spark-jars lib/python3.11/site-packages/pyspark/jars
@@ -126,16 +151,22 @@ components:
   spark-operator:
     namespace: spark-operator
     role: release
+    provides: { capability: operator }
     settings: [chart, installed, repo, values, version]
-    needs: [spark]
+    definition:
+      template: spark-operator.yaml.j2
+      needs: [spark]
     chart: { name: spark-operator, repo: "https://kubeflow.github.io/spark-operator", version: 2.5.2 }
 
   ingress-nginx:
     namespace: ingress-nginx
     role: release
-    ports: { http: 8088 }
-    addresses: { http: http }
+    provides: { capability: ingress, listener: http }
     settings: [chart, ports, repo, values, version]
+    definition:
+      template: ingress-nginx.yaml.j2
+      listeners:
+        http: { port: 8088, scheme: http }
     # The last release: upstream retired the project in March 2026.
     chart: { name: ingress-nginx, repo: "https://kubernetes.github.io/ingress-nginx", version: 4.15.1 }
 
@@ -146,13 +177,14 @@ tools:
   # Installs a runtime inside `docker build`.
   micromamba:
     conda: [micromamba ==2.9.0]
-  # Solves and installs `pypi:` packages, for the Python that Spark has.
+  # Solves and installs `pypi:` packages, for a Python of any version.
   uv:
     conda: [uv ==0.12.21, python 3.11.*]
   # Only for machines with no `mvn` of their own.
   maven:
     conda: [maven ==3.9.16, openjdk ==17.0.18]
 
-# Built for the kind release above, and the newest of its images that still boots on cgroup v1.
-node_image: kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48
-base_image: debian:bookworm-slim
+base_images:
+  # Built for the kind release above, and the newest of its images that still boots on cgroup v1.
+  node: kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48
+  service: debian:bookworm-slim

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::manifest::{Language, Manifest, Metadata, PY_FILES, PodTemplate, RoleSpec};
 use crate::base::quantity::spark_mib;
-use crate::stack::catalog::{SPARK, catalog};
+
 use crate::stack::config_file::java_properties;
 use crate::stack::model::{Object, Properties};
 use crate::stack::service::{Engine, SecretEnv};
@@ -109,7 +109,7 @@ pub struct Submission {
 
 impl Submission {
     /// The command line wins over the manifest, and that over the stack's defaults.
-    pub fn new(manifest: &Manifest, overrides: &Overrides, engine: &Engine) -> Self {
+    pub fn new(manifest: &Manifest, overrides: &Overrides, engine: &Engine, usual_namespace: &str) -> Self {
         let spec = &manifest.spec;
         let metadata = &manifest.metadata;
         let (mut conf, pod_fields) = conf(manifest, engine);
@@ -137,11 +137,11 @@ impl Submission {
         Self {
             id: match schedule {
                 Some(_) => metadata.name.clone(),
-                None => format!("{:.NAME_LENGTH_IN_ID$}-{}", metadata.name, random_hex::<3>()),
+                None => format!("{:.NAME_LENGTH_IN_ID$}-{}", metadata.name, random_hex(6)),
             },
             metadata: metadata.clone(),
             namespace: namespace
-                .filter(|name| *name != catalog().get(SPARK).namespace)
+                .filter(|name| name != usual_namespace)
                 .map(|name| Named { name, place: manifest.lines.place(&["metadata", "namespace"]) }),
             schedule,
             language: spec.language,

@@ -45,9 +45,7 @@ pub trait Jobs {
     fn unhonoured(&self, job: &Submission, objects: &[Supporting]) -> Vec<String>;
 
     /// What `admit` is likely to refuse, though it is no mistake in a manifest as such. No I/O.
-    fn objections(&self, _jobs: &[Submission], _objects: &[Supporting]) -> Vec<String> {
-        Vec::new()
-    }
+    fn objections(&self, jobs: &[Submission], objects: &[Supporting]) -> Vec<String>;
 
     /// Refuses jobs that cannot run here, and otherwise puts their supporting objects in place.
     async fn admit(&self, jobs: &[Submission], objects: &[Supporting]) -> Result<()>;

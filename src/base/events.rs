@@ -1,36 +1,60 @@
 //! How the core reports progress and asks questions without printing anything itself.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::Result;
+use serde::{Serialize, Serializer};
 
-pub enum Event<'a> {
-    /// A step has moved on to a new activity.
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    #[serde(serialize_with = "as_rfc3339")]
+    pub time: SystemTime,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+fn as_rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&humantime::format_rfc3339_millis(*time))
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum EventKind {
+    /// A node has moved on to a new activity.
     Doing {
-        step: &'a str,
-        activity: &'a str,
+        node: String,
+        activity: String,
     },
     /// A transfer has begun. `total` is unknown when a server does not say.
     Transferring {
-        step: &'a str,
-        activity: &'a str,
+        node: String,
+        activity: String,
         total: Option<u64>,
     },
     Transferred {
-        step: &'a str,
+        node: String,
         bytes: u64,
     },
     Done {
-        step: &'a str,
-        outcome: &'a str,
+        node: String,
+        outcome: String,
     },
-    /// The step is over, whether or not it was done.
+    Failed {
+        node: String,
+        error: String,
+    },
+    /// Nothing more is heard of the node. Without `Done` or `Failed`, it had nothing to do or was cancelled.
     Closed {
-        step: &'a str,
+        node: String,
     },
-    Note(&'a str),
+    Note {
+        text: String,
+    },
     /// A line that a job or service printed.
-    Output(&'a str),
+    Output {
+        line: String,
+    },
 }
 
 pub trait Interface: Send + Sync {
@@ -47,16 +71,20 @@ pub trait Interface: Send + Sync {
 pub struct Reporter(pub Arc<dyn Interface>);
 
 impl Reporter {
-    pub fn step(&self, name: impl Into<String>) -> Step {
-        Step { name: name.into(), reporter: self.clone() }
+    fn emit(&self, kind: EventKind) {
+        self.0.emit(Event { time: SystemTime::now(), kind });
+    }
+
+    pub fn step(&self, node: impl Into<String>) -> Step {
+        Step { node: node.into(), reporter: self.clone() }
     }
 
     pub fn note(&self, text: &str) {
-        self.0.emit(Event::Note(text));
+        self.emit(EventKind::Note { text: text.to_owned() });
     }
 
     pub fn output(&self, line: &str) {
-        self.0.emit(Event::Output(line));
+        self.emit(EventKind::Output { line: line.to_owned() });
     }
 
     pub fn confirm(&self, question: &str) -> Result<()> {
@@ -64,32 +92,50 @@ impl Reporter {
     }
 }
 
-/// One line of progress. It shows nothing until it has something to say.
+/// The progress of one node. It shows nothing until it has something to say.
 pub struct Step {
-    name: String,
+    node: String,
     pub reporter: Reporter,
 }
 
 impl Step {
     pub fn doing(&self, activity: &str) {
-        self.reporter.0.emit(Event::Doing { step: &self.name, activity });
+        self.reporter.emit(EventKind::Doing { node: self.node.clone(), activity: activity.to_owned() });
     }
 
     pub fn transferring(&self, activity: &str, total: Option<u64>) {
-        self.reporter.0.emit(Event::Transferring { step: &self.name, activity, total });
+        self.reporter.emit(EventKind::Transferring { node: self.node.clone(), activity: activity.to_owned(), total });
     }
 
     pub fn transferred(&self, bytes: u64) {
-        self.reporter.0.emit(Event::Transferred { step: &self.name, bytes });
+        self.reporter.emit(EventKind::Transferred { node: self.node.clone(), bytes });
     }
 
     pub fn done(&self, outcome: &str) {
-        self.reporter.0.emit(Event::Done { step: &self.name, outcome });
+        self.reporter.emit(EventKind::Done { node: self.node.clone(), outcome: outcome.to_owned() });
+    }
+
+    pub fn failed(&self, error: &anyhow::Error) {
+        self.reporter.emit(EventKind::Failed { node: self.node.clone(), error: format!("{error:#}") });
     }
 }
 
 impl Drop for Step {
     fn drop(&mut self) {
-        self.reporter.0.emit(Event::Closed { step: &self.name });
+        self.reporter.emit(EventKind::Closed { node: self.node.clone() });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_has_its_node_time_and_outcome() {
+        let kind = EventKind::Failed { node: "cache".into(), error: "it exited".into() };
+        assert_eq!(
+            serde_json::to_string(&Event { time: SystemTime::UNIX_EPOCH, kind }).unwrap(),
+            r#"{"time":"1970-01-01T00:00:00.000Z","event":"failed","node":"cache","error":"it exited"}"#
+        );
     }
 }

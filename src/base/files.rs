@@ -1,9 +1,10 @@
 //! Writing, locking and hashing files so that a crash or a second command does no harm.
 
+use std::collections::HashMap;
 use std::fs::{File, Permissions, TryLockError};
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -54,6 +55,26 @@ pub fn create_dir_with_mode(path: &Path, mode: u32) -> io::Result<()> {
 
 pub fn remove_dir(path: &Path) -> io::Result<()> {
     if_present(fs_err::remove_dir_all(path)).map(drop)
+}
+
+/// Renames it first, so that an interruption leaves no half of it under its name.
+pub fn remove_dir_atomically(path: &Path) -> io::Result<()> {
+    let doomed = path.with_added_extension("deleted");
+    remove_dir(&doomed)?;
+    if_present(fs_err::rename(path, &doomed))?;
+    remove_dir(&doomed)
+}
+
+/// Counts a file with several links once, and only if all of them are within `folders`.
+pub fn size_on_disk(folders: &[PathBuf]) -> u64 {
+    let entries = folders.iter().flat_map(walkdir::WalkDir::new).flatten().filter(|entry| !entry.file_type().is_dir());
+    let mut links_seen = HashMap::<_, u64>::new();
+    let last_links = entries.filter_map(|entry| std::fs::symlink_metadata(entry.path()).ok()).filter(|file| {
+        let seen = links_seen.entry((file.dev(), file.ino())).or_default();
+        *seen += 1;
+        *seen == file.nlink()
+    });
+    last_links.map(|file| file.blocks() * 512).sum()
 }
 
 /// Replaces files rather than writing through them, since they may be hard links into a cache.

@@ -7,7 +7,7 @@ fn split(text: &str) -> (&str, &str) {
 }
 
 /// A Kubernetes quantity such as `250m`, `1.5Gi` or `1e3`, in whole units.
-fn kubernetes_units(text: &str) -> Option<f64> {
+pub fn kubernetes_units(text: &str) -> Option<f64> {
     let (number, suffix) = split(text);
     let scale = match suffix {
         "" => 1.0,

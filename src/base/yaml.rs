@@ -51,8 +51,12 @@ impl Mistakes {
     }
 
     pub fn into_result(mut self) -> Result<Lines> {
+        self.require_none().map(|()| self.lines)
+    }
+
+    pub fn require_none(&mut self) -> Result<()> {
         if self.found.is_empty() {
-            return Ok(self.lines);
+            return Ok(());
         }
         self.found.sort();
         let file = self.lines.file.display();

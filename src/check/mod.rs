@@ -5,19 +5,18 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bigdecimal::BigDecimal;
-use futures::{StreamExt, stream};
+
 use serde::Serialize;
 use serde_json::Number;
 
 use crate::clients::sql::script::{as_top_level_query, without_terminator};
 use crate::clients::sql::{Column, QueryError, Row, Rows, SqlClient};
 use crate::instance::Instance;
-use crate::instance::watchdog;
+
 use crate::seed;
-use crate::stack::catalog::TRINO;
+
 use crate::stack::model::{Check, Expected, Scalar};
 
-const PARALLEL_CHECKS: usize = 4;
 const ROWS_SHOWN: usize = 5;
 
 #[derive(Serialize)]
@@ -29,28 +28,17 @@ pub struct Verdict {
     pub seconds: f64,
 }
 
-/// Those that `is_chosen` picks by name and check. One that cannot run fails.
-pub async fn run(instance: &Instance<'_>, is_chosen: impl Fn(&String, &Check) -> bool) -> Result<Vec<Verdict>> {
-    let checks: Vec<_> = instance.project.stack.checks.iter().filter(|(name, check)| is_chosen(name, check)).collect();
-    if checks.is_empty() {
-        return Ok(Vec::new());
+/// One that cannot run fails.
+pub async fn run(instance: &Instance<'_>, sql_url: &str, name: &str) -> Verdict {
+    let began = Instant::now();
+    // A session each, so that no check can change what another sees.
+    let result = evaluate(&instance.project.stack.checks[name], &SqlClient::new(sql_url), instance).await;
+    Verdict {
+        name: name.to_owned(),
+        passed: result.is_ok(),
+        detail: result.unwrap_or_else(|error| format!("{error:#}")),
+        seconds: began.elapsed().as_secs_f64(),
     }
-    let url = instance.sql_url().await?;
-    let verdicts = stream::iter(checks).map(async |(name, check)| {
-        // A session each, so that no check can change what another sees.
-        let began = Instant::now();
-        let result = evaluate(check, &SqlClient::new(&url), instance).await;
-        Verdict {
-            name: name.clone(),
-            passed: result.is_ok(),
-            detail: result.unwrap_or_else(|error| format!("{error:#}")),
-            seconds: began.elapsed().as_secs_f64(),
-        }
-    });
-    let all = async { Ok(verdicts.buffer_unordered(PARALLEL_CHECKS).collect::<Vec<_>>().await) };
-    let mut verdicts = watchdog::watch(instance, TRINO, all).await?;
-    verdicts.sort_by(|one, other| one.name.cmp(&other.name));
-    Ok(verdicts)
 }
 
 async fn evaluate(check: &Check, client: &SqlClient, instance: &Instance<'_>) -> Result<String> {

@@ -3,15 +3,16 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::rows::{Printer, RowFormat};
-use super::{Options, init, run, up};
+use super::{Options, init, run, seed};
 use crate::application::file::JobFile;
 use crate::application::submission::Overrides;
 use crate::job;
 use crate::job::Following;
-use crate::seed;
+use crate::lifecycle::up;
+use crate::packages::LockMode;
 use crate::snapshot;
-use crate::stack::Stack;
 use crate::stack::model::TargetName;
+use crate::stack::{Capability, Stack};
 
 const FOLDER: &str = "lakehouse-demo";
 const QUERY: &str = "SELECT * FROM lakehouse.raw.taxis_spark LIMIT 5";
@@ -36,12 +37,12 @@ impl Demo {
         if found.is_none() && !own_file.exists() {
             init::write_project(Path::new(FOLDER), &options.reporter())?;
         }
-        let project = options.open(found.as_ref().unwrap_or(&own_file), Stack::load)?;
+        let project = options.open(found.as_ref().unwrap_or(&own_file), Stack::load, LockMode::Extend)?;
         let file = JobFile::load(&project.stack.root().join("jobs/main_iceberg.yaml"))?;
 
-        let (instance, _) = up::up(&project, self.target, false).await?;
+        let (instance, _) = up::run(&project, self.target, false).await?;
         let turn = snapshot::lock_stack(&instance).await?;
-        seed::run(&instance, &[], true, &turn).await?;
+        seed::load(&instance, &[], true, &turn).await?;
         let jobs = job::prepare(&instance, &file, &Overrides::default()).await?;
         drop(turn);
         for job in jobs {
@@ -54,7 +55,7 @@ impl Demo {
         result.rows.iter_mut().for_each(|row| row.truncate(COLUMNS_SHOWN));
         let place = if found.is_none() { format!(" in {FOLDER}/") } else { String::new() };
         project.reporter.note(&format!("The stack stays up{place}. Next: lakehouse sql, or lakehouse down"));
-        project.reporter.note("From Trino:");
+        project.reporter.note(&format!("From {}:", project.stack.require(Capability::Sql)?.title));
         let mut printer = Printer::new(RowFormat::Table);
         printer.page(&result.columns, result.rows)?;
         printer.finish()

@@ -1,11 +1,12 @@
 use anyhow::Result;
 
+use crate::clients::profiles;
 use crate::instance::Instance;
 use crate::instance::environment;
-use crate::stack::catalog::{METASTORE, MINIO, TRINO};
+use crate::stack::Capability;
 use crate::state::Project;
 
-/// Print the addresses and S3 keys that other tools need
+/// Print the addresses and secrets that other tools need
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  eval \"$(lakehouse env)\"\n  lakehouse env --format dbt >> ~/.dbt/profiles.yml")]
 pub struct Env {
@@ -38,7 +39,7 @@ impl Env {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         let variables = environment::variables(&instance, false).await?;
-        if instance.target.shared_place().is_some() {
+        if instance.backend.shared.is_some() {
             project.reporter.note("These addresses lead to the cluster only while `lakehouse exec -- COMMAND` runs");
         }
         let lines = |prefix| {
@@ -47,16 +48,16 @@ impl Env {
                 .map(|(name, value)| Ok(format!("{prefix}{name}={}\n", shlex::try_quote(value)?)))
                 .collect::<Result<String>>()
         };
-        let with = |component| project.stack.require(component).map(|_| &variables);
+        let with = |capability| project.stack.require(capability).map(|_| &variables);
         super::print(match self.format {
             EnvFormat::Shell => format!("{}unset {}\n", lines("export ")?, environment::CONFLICTING.join(" ")),
             EnvFormat::Dotenv => lines("")?,
             EnvFormat::Json => return super::print_json(&variables),
-            EnvFormat::Duckdb => environment::duckdb(with(MINIO)?)?,
-            EnvFormat::Pyiceberg => environment::pyiceberg(with(METASTORE)?)?,
-            EnvFormat::Dbt => environment::dbt(with(TRINO)?)?,
-            EnvFormat::Jdbc => environment::jdbc(with(TRINO)?)?,
-            EnvFormat::Pyspark => environment::pyspark(&instance, with(METASTORE)?)?,
+            EnvFormat::Duckdb => profiles::duckdb(with(Capability::S3)?)?,
+            EnvFormat::Pyiceberg => profiles::pyiceberg(with(Capability::Catalog)?)?,
+            EnvFormat::Dbt => profiles::dbt(with(Capability::Sql)?)?,
+            EnvFormat::Jdbc => profiles::jdbc(with(Capability::Sql)?)?,
+            EnvFormat::Pyspark => profiles::pyspark(&project.stack, with(Capability::Catalog)?)?,
         })
     }
 }

@@ -2,13 +2,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::base::embedded::{STACKS, STARTER_FILES};
+use crate::base::embedded::{STACK_FILE, STACKS, STARTER_FILES};
 use crate::base::error::Problem;
 use crate::base::events::Reporter;
 use crate::base::files;
-use crate::stack::{schema, to_dns_name};
+use crate::stack::{FILE_NAMES, schema, to_dns_name};
 
-/// Write a starter project: a stack file, its lock, two jobs and sample data
+/// State and data are kept outside the project, so only these can land in it.
+const IGNORED: &str = "\
+# `lakehouse env --format dotenv` and `--format pyiceberg` print the stack's secrets.
+.env
+.pyiceberg.yaml
+# `lakehouse render` writes credentials.
+credentials.json
+secrets.yaml
+__pycache__/
+";
+
+/// Write a starter project: a stack file, its lock, two jobs and sample data. It overwrites nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example: lakehouse init my-project")]
 pub struct Init {
@@ -33,27 +44,44 @@ pub fn write_project(folder: &Path, reporter: &Reporter) -> Result<()> {
     let stacks = STACKS.map(|(file, text)| (file, text.replacen("name: dev\n", &name_line, 1)));
     let schema_file = format!("stacks/{}", schema::FILE_NAME);
     let schema = schema::text();
-    let contents = || {
-        let stacks = stacks.iter().map(|(file, text)| (*file, text.as_bytes()));
-        STARTER_FILES
-            .into_iter()
-            .chain([(&*schema_file, schema.as_bytes())])
-            .chain(stacks)
-            .map(|(file, bytes)| (folder.join(file), bytes))
-    };
+    let stacks = stacks.iter().map(|(file, text)| (*file, text.as_bytes()));
+    let contents: Vec<_> =
+        STARTER_FILES.into_iter().chain([(&*schema_file, schema.as_bytes())]).chain(stacks).collect();
 
-    let differs =
-        |(path, bytes): &(PathBuf, &[u8])| path.exists() && std::fs::read(path).ok().as_deref() != Some(bytes);
-    let in_the_way = contents().find(differs).map(|(path, _)| path);
-    if let Some(path) = in_the_way.or(Some(folder.join("lakehouse.yaml")).filter(|path| path.exists())) {
+    let exists = |file: &str| folder.join(file).symlink_metadata().is_ok();
+    let differs = |(file, bytes): &&(&str, &[u8])| {
+        exists(file) && std::fs::read(folder.join(file)).ok().as_deref() != Some(bytes)
+    };
+    let kept: Vec<_> = contents.iter().filter(differs).map(|(file, _)| *file).collect();
+    let is_a_project =
+        |file: &&str| (*file == STACK_FILE && kept.contains(file)) || (*file != STACK_FILE && exists(file));
+    if let Some(file) = FILE_NAMES.into_iter().find(is_a_project) {
         bail!(
-            Problem::input(format!("{} already exists", path.display()))
+            Problem::input(format!("{} already exists", folder.join(file).display()))
                 .hint("name a new folder: `lakehouse init DIR`")
         );
     }
-    contents().try_for_each(|(path, bytes)| files::write_atomically(&path, bytes, files::PUBLIC))?;
+    // A starter manifest must not come to run the user's program of the same name, nor the other way round.
+    let is_wanted = |file: &str| !exists(file) && !kept.iter().any(|kept| is_same_job(kept, file));
+    write_ignore_file(&folder)?;
+    for (file, bytes) in contents.iter().filter(|(file, _)| is_wanted(file)) {
+        files::write_atomically(&folder.join(file), bytes, files::PUBLIC)?;
+    }
+    if !kept.is_empty() {
+        reporter.note(&format!("Left as they are: {}", kept.join(", ")));
+    }
     reporter.note(&format!("Wrote stack {name} to {}", folder.display()));
     Ok(())
+}
+
+fn is_same_job(one: &str, other: &str) -> bool {
+    one.starts_with("jobs/") && Path::new(one).with_extension("") == Path::new(other).with_extension("")
+}
+
+/// One that is there already is the user's.
+fn write_ignore_file(folder: &Path) -> Result<()> {
+    let path = folder.join(".gitignore");
+    if path.symlink_metadata().is_ok() { Ok(()) } else { files::write_atomically(&path, IGNORED, files::PUBLIC) }
 }
 
 fn stack_name(folder: &str) -> String {

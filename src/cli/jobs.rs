@@ -44,7 +44,7 @@ impl Jobs {
         let instance = Instance::open(project)?;
         match self.action {
             Action::List { json } => {
-                let mut all = instance.target.jobs().list().await?;
+                let mut all = instance.backend.jobs.list().await?;
                 all.sort_by(|one, other| one.submitted.cmp(&other.submitted));
                 if json {
                     return super::print_json(&all);

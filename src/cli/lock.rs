@@ -16,8 +16,8 @@ impl Lock {
     pub async fn run(mut self, project: &Project) -> Result<()> {
         self.platforms.push(host_platform()?);
         let step = project.reporter.step("lock");
-        let own = project.stack.runtimes().map(|component| project.stack.recipe(component)).collect();
-        let path = project.packages.refresh_lock(own, &self.platforms, &step).await?;
+
+        let path = project.packages.refresh_lock(&project.stack, &self.platforms, &step).await?;
         step.done(&format!("wrote {}", path.display()));
         project.reporter.note("Next: commit it. `lakehouse plan` shows what it changes");
         Ok(())

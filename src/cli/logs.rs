@@ -58,8 +58,8 @@ impl Logs {
             .map(|service| service.name.clone())
             .chain(project.stack.releases.iter().map(|release| release.name.clone()));
         let present = instance
-            .target
-            .jobs()
+            .backend
+            .jobs
             .list()
             .await?
             .into_iter()
@@ -85,12 +85,13 @@ impl Logs {
 
     async fn read(&self, instance: &Instance<'_>, name: &str, sink: LineSink<'_>) -> Result<()> {
         let stack = &instance.project.stack;
-        let target = &instance.target;
+        let backend = &instance.backend;
         if let Some(service) = stack.services().find(|service| service.name == name) {
-            return target.logs(service, self.follow, sink).await;
+            return backend.services.logs(service, self.follow, sink).await;
         }
         if let Some(release) = stack.releases.iter().find(|release| release.name == name) {
-            return target.release_logs(release, self.follow, sink).await;
+            let Some(releases) = &backend.releases else { return Ok(()) };
+            return releases.logs(release, self.follow, sink).await;
         }
         if job::logs::read(instance, name, self.follow, sink).await? {
             return Ok(());
@@ -98,7 +99,7 @@ impl Logs {
         let names =
             stack.services().map(|service| &service.name).chain(stack.releases.iter().map(|release| &release.name));
         let kept = job::logs::all(instance.project).into_iter().map(|log| log.name);
-        let present = target.jobs().list().await?.into_iter().map(|job| job.name);
+        let present = backend.jobs.list().await?.into_iter().map(|job| job.name);
         let known: BTreeSet<_> = names.cloned().chain(kept).chain(present).collect();
         bail!(Problem::input(format!("no service or job `{name}`; {}", suggest(name, known))))
     }

@@ -19,6 +19,7 @@ mod schema;
 mod seed;
 mod snapshot;
 mod sql;
+mod stacks;
 mod status;
 mod stop;
 mod terminal;
@@ -39,6 +40,7 @@ use crate::base::error::{Interrupted, Problem};
 use crate::base::events::Reporter;
 use crate::base::fence::FENCE;
 use crate::base::interrupt;
+use crate::packages::LockMode;
 use crate::stack::Stack;
 use crate::state::Folders;
 use crate::state::Project;
@@ -93,6 +95,7 @@ enum Command {
     Snapshot(snapshot::Snapshot),
     Stop(stop::Stop),
     Down(down::Down),
+    Stacks(stacks::Stacks),
     Completions(completions::Completions),
     Schema(schema::Schema),
 }
@@ -109,7 +112,7 @@ impl Options {
     }
 
     fn project(&self) -> Result<Project> {
-        self.open(&self.require_stack_file()?, Stack::load)
+        self.open(&self.require_stack_file()?, Stack::load, LockMode::Extend)
     }
 
     fn require_stack_file(&self) -> Result<PathBuf> {
@@ -120,9 +123,10 @@ impl Options {
         Ok(self.find_stack_file()?.ok_or_else(missing)?)
     }
 
-    fn open(&self, file: &Path, load: fn(&Path, Option<&str>) -> Result<Stack>) -> Result<Project> {
-        let name = std::env::var("LAKEHOUSE_NAME").ok().filter(|name| !name.is_empty());
-        Ok(Project::new(load(file, name.as_deref())?, Folders::from_environment()?, self.locked, self.reporter()))
+    /// `--locked` overrides `lock_mode`.
+    fn open(&self, file: &Path, load: fn(&Path) -> Result<Stack>, lock_mode: LockMode) -> Result<Project> {
+        let lock_mode = if self.locked { LockMode::Frozen } else { lock_mode };
+        Project::open(load(file)?, Folders::from_environment()?, lock_mode, self.reporter())
     }
 }
 
@@ -137,7 +141,7 @@ async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
         let project = options.project()?;
         crate::snapshot::finish_without_waiting(&project).await.map(|()| project)
     };
-    let named_only = || options.open(&options.require_stack_file()?, Stack::load_name_only);
+    let named_only = || options.open(&options.require_stack_file()?, Stack::load_name_only, LockMode::InMemory);
     match command {
         Command::Demo(demo) => demo.run(&options).await,
         Command::Init(init) => init.run(&options.reporter()),
@@ -145,7 +149,9 @@ async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
         Command::Doctor(doctor) => doctor.run(&options.project()?).await,
         Command::Pull(pull) => pull.run(&options.project()?).await,
         Command::Lock(lock) => lock.run(&options.project()?).await,
-        Command::Plan(plan) => plan.run(&options.project()?).await,
+        Command::Plan(plan) => {
+            plan.run(&options.open(&options.require_stack_file()?, Stack::load, LockMode::ReadOnly)?).await
+        }
         Command::Up(up) => up.run(&options.project()?).await,
         Command::Render(render) => render.run(&options.project()?).await,
         Command::Status(status) => status.run(&options.project()?).await,
@@ -160,6 +166,7 @@ async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
         Command::Snapshot(snapshot) => snapshot.run(&options.project()?).await,
         Command::Stop(stop) => stop.run(&named_only()?).await,
         Command::Down(down) => down.run(&named_only()?).await,
+        Command::Stacks(stacks) => stacks.run(&options.reporter()).await,
         Command::Completions(completions) => completions.run(),
         Command::Schema(schema) => schema.run(),
     }

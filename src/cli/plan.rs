@@ -2,9 +2,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Exited;
-use crate::graph;
-use crate::plan::Change;
-use crate::seed;
+use crate::lifecycle::preview;
+use crate::plan::{Action, Change};
+
 use crate::stack::model::TargetName;
 use crate::state::Project;
 
@@ -27,20 +27,21 @@ pub struct Plan {
 
 impl Plan {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let (instance, changes) = graph::preview(project, self.target).await?;
-        let stale = seed::stale(&instance).await?;
+        let (target, plan) = preview::plan(project, self.target).await?;
+        let (stale, changes): (Vec<_>, Vec<_>) = plan.changes().partition(|change| change.action == Action::Stale);
+        let stale = Vec::from_iter(stale.iter().map(|seed| (&seed.name, seed.reasons.join("; "))));
         let needed = changes.iter().filter(|change| change.is_needed()).count();
         let printed = if self.json {
             let stale: Vec<_> = stale.iter().map(|(name, reason)| json!({ "name": name, "reason": reason })).collect();
             super::print_json(
-                &json!({ "stack": project.stack.name, "target": instance.state.target, "changes": changes, "stale_seeds": stale }),
+                &json!({ "stack": project.stack.name, "target": target, "changes": changes, "stale_seeds": stale }),
             )
         } else {
             let seeds =
                 stale.iter().map(|(name, reason)| format!("{:9} {:24} {reason}\n", "stale", format!("seed {name}")));
             super::print(
-                format!("Stack {} on {}\n", project.stack.name, instance.state.target)
-                    + &changes.iter().map(lines).chain(seeds).collect::<String>(),
+                format!("Stack {} on {}\n", project.stack.name, target)
+                    + &changes.into_iter().map(lines).chain(seeds).collect::<String>(),
             )
         };
         project.reporter.note(&match (needed, stale.is_empty()) {

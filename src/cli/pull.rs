@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use crate::graph;
+use crate::lifecycle::pull;
 use crate::stack::model::TargetName;
 use crate::state::Project;
 
@@ -18,7 +18,7 @@ pub struct Pull {
 
 impl Pull {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let locations = graph::pull(project, self.target).await?;
+        let locations = pull::run(project, self.target).await?;
         if self.json {
             return super::print_json(&locations);
         }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::graph;
+use crate::lifecycle::preview;
 use crate::stack::model::TargetName;
 use crate::state::Project;
 
@@ -20,8 +20,8 @@ pub struct Render {
 impl Render {
     pub async fn run(self, project: &Project) -> Result<()> {
         let step = project.reporter.step("render");
-        let instance = graph::intended(project, self.target)?;
-        let commands = instance.target.render(&std::path::absolute(&self.dir)?, &step).await?;
+
+        let commands = preview::render(project, self.target, &std::path::absolute(&self.dir)?, &step).await?;
         step.done(&format!("wrote {}", self.dir.display()));
         project.reporter.note(&format!("Next, there:\n  {}", commands.join("\n  ")));
         Ok(())

@@ -9,12 +9,12 @@ use crate::application::names::is_name_of;
 use crate::application::rules;
 use crate::application::submission::{Overrides, Submission};
 use crate::base::error::Problem;
-use crate::check;
+
 use crate::instance::Instance;
 use crate::job;
 use crate::job::Following;
 use crate::snapshot;
-use crate::stack::catalog::TRINO;
+use crate::stack::Capability;
 use crate::stack::model::Check;
 use crate::stack::variable_fault;
 use crate::state::Project;
@@ -178,7 +178,7 @@ fn follows(check: &Check, job: &str) -> bool {
 }
 
 pub async fn run_checks(instance: &Instance<'_>, job: &str) -> Result<()> {
-    let verdicts = check::run(instance, |_, check| follows(check, job)).await?;
+    let verdicts = super::verify::run_chosen(instance, |_, check| follows(check, job)).await?;
     for verdict in verdicts.iter().filter(|verdict| verdict.passed) {
         instance.project.reporter.step(format!("check {}", verdict.name)).done(&format!("passed: {}", verdict.detail));
     }
@@ -200,7 +200,7 @@ pub fn note_next<'a>(project: &Project, jobs: impl Iterator<Item = &'a str> + Cl
         let ran = Vec::from_iter(jobs).join(", ");
         project.reporter.note(&format!("Not run: the checks after {others}, as this was {ran}"));
     }
-    if project.stack.has(TRINO) {
+    if project.stack.has(Capability::Sql) {
         project.reporter.note("Next: `lakehouse sql` queries the tables");
     }
 }

@@ -1,7 +1,8 @@
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use crate::instance::Instance;
-use crate::seed;
+use crate::base::error::{Problem, suggest};
+use crate::graph::{Mode, Walk, shape};
+use crate::instance::{Instance, StackLock};
 use crate::snapshot;
 use crate::state::Project;
 
@@ -21,8 +22,22 @@ impl Seed {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         instance.announce();
-        seed::run(&instance, &self.names, self.sample, &snapshot::lock_stack(&instance).await?).await?;
+        load(&instance, &self.names, self.sample, &snapshot::lock_stack(&instance).await?).await?;
         project.reporter.note("Next: `lakehouse run JOB` processes the data, and `lakehouse sql` queries it");
         Ok(())
     }
+}
+
+/// The seeds named, or all of them.
+pub async fn load(instance: &Instance<'_>, names: &[String], sample: bool, _lock: &StackLock<'_>) -> Result<()> {
+    let seeds = &instance.project.stack.seeds;
+    if let Some(unknown) = names.iter().find(|name| !seeds.contains_key(*name)) {
+        bail!(Problem::input(format!("no seed `{unknown}`; {}", suggest(unknown, seeds.keys()))));
+    }
+    if seeds.is_empty() {
+        instance.project.reporter.note("The stack file has no seeds");
+    }
+    let mut walk = Walk::new(instance, Mode::Converge);
+    walk.sample = sample;
+    walk.apply(shape::seeds(seeds.keys().filter(|name| names.is_empty() || names.contains(name)))).await.map(drop)
 }

@@ -12,7 +12,7 @@ use crate::clients::sql::script::{Statement, statements};
 use crate::clients::sql::{Location, QueryError, SqlClient, Update};
 use crate::instance::Instance;
 use crate::instance::watchdog;
-use crate::stack::catalog::TRINO;
+use crate::stack::Capability;
 use crate::state::Project;
 
 /// Run SQL in Trino: the statements given, or else at a prompt
@@ -72,7 +72,7 @@ impl Sql {
             let mut printer = Printer::new(self.format);
             let rows = client
                 .stream(statement.text, stop(), |columns, rows| printer.page(columns, rows).map(ControlFlow::Continue));
-            let result = watchdog::watch(instance, TRINO, rows).await;
+            let result = watchdog::watch(instance, Capability::Sql, rows).await;
             client.cancel_abandoned().await;
             let result =
                 result.and_then(|update| {

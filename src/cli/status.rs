@@ -5,11 +5,12 @@ use futures::future::try_join_all;
 use serde::Serialize;
 
 use crate::backend::{Health, JobStatus};
+use crate::graph::{Mode, Node, Walk, shape};
 use crate::instance::Instance;
 use crate::plan::Found;
-use crate::stack::catalog::Component;
+use crate::stack::Stack;
 use crate::stack::model::TargetName;
-use crate::stack::release::Release;
+
 use crate::state::Project;
 
 /// Show the health and addresses of each service, release and job
@@ -43,7 +44,7 @@ struct Service<'a> {
 impl<'a> Service<'a> {
     fn new(name: &'a str, found: Found) -> Self {
         let (health, reason) = match found.health {
-            _ if !found.drift.is_empty() => ("drifted", Some(found.drift.join("; "))),
+            _ if !found.drift.is_empty() => ("drifted", Some(found.drift_descriptions().join("; "))),
             Health::Stopped => ("stopped", None),
             Health::Starting(_) => ("starting", None),
             Health::Ready => ("ready", None),
@@ -71,11 +72,13 @@ impl Status {
         if instance.is_none() {
             project.note_other_stacks()?;
         }
-        let (services, releases, jobs) = tokio::try_join!(
-            try_join_all(stack.services().map(|component| inspect(instance, component))),
-            try_join_all(stack.releases.iter().map(|release| inspect_release(instance, release))),
-            try_join_all(instance.map(|instance| instance.target.jobs().list())),
+        let graph = shape::up(stack);
+        let (found, jobs) = tokio::try_join!(
+            try_join_all(graph.nodes().map(|node| inspect(stack, instance, node))),
+            try_join_all(instance.map(|instance| instance.backend.jobs.list())),
         )?;
+        let is_service = |found: &Service| stack.services().any(|service| service.name == found.name);
+        let (services, releases) = found.into_iter().flatten().partition(is_service);
         let target = instance.map_or(stack.cluster.target, |instance| instance.state.target);
         let report =
             Report { stack: &stack.name, target, services, releases, jobs: jobs.into_iter().flatten().collect() };
@@ -93,18 +96,20 @@ impl Status {
     }
 }
 
-async fn inspect(instance: Option<&Instance<'_>>, component: &'static Component) -> Result<Service<'static>> {
-    let Some(instance) = instance else { return Ok(Service::new(&component.name, Found::nothing(Health::Stopped))) };
-    let addresses = component.ports.keys().map(|listener| (listener.as_str(), instance.address(component, listener)));
-    let ingress = component
-        .hosts
-        .iter()
-        .filter_map(|(listener, host)| Some((listener.as_str(), instance.target.ingress_url(host)?)));
-    let service = Service::new(&component.name, instance.target.inspect(component).await?);
-    Ok(Service { addresses: addresses.collect(), ingress: ingress.collect(), ..service })
-}
-
-async fn inspect_release<'a>(instance: Option<&Instance<'_>>, release: &'a Release) -> Result<Service<'a>> {
-    let Some(instance) = instance else { return Ok(Service::new(&release.name, Found::nothing(Health::Stopped))) };
-    Ok(Service::new(&release.name, instance.target.inspect_release(release).await?))
+/// Nothing for a node that runs nothing.
+async fn inspect<'a>(stack: &'a Stack, instance: Option<&Instance<'_>>, node: Node<'a>) -> Result<Option<Service<'a>>> {
+    let (Node::Service(name) | Node::Release(name)) = node else { return Ok(None) };
+    let Some(instance) = instance else { return Ok(Some(Service::new(name, Found::nothing(Health::Stopped)))) };
+    let Some(found) = Walk::new(instance, Mode::Preview).inspect(node).await? else { return Ok(None) };
+    let mut service = Service::new(name, found);
+    if let Some(component) =
+        stack.services().find(|service| service.name == name && instance.state.ports.covers(service))
+    {
+        let routes = instance.backend.routes.as_ref();
+        service
+            .addresses
+            .extend(component.listeners.keys().map(|name| (name.as_str(), instance.address(component, name))));
+        service.ingress.extend(component.hosts().filter_map(|(host, listener)| Some((listener, routes?.url(host)?))));
+    }
+    Ok(Some(service))
 }

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use crate::graph;
+use crate::lifecycle::down;
 use crate::state::Project;
 
 /// Free the stack's CPU and memory, keeping its cluster for a quick `up`
@@ -10,7 +10,7 @@ pub struct Stop {}
 
 impl Stop {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let exists = graph::stop(project).await?;
+        let exists = down::stop(project).await?;
         super::down::name_other_stacks(project, exists).await?;
         project.reporter.note(match exists {
             true => "The stack is stopped. `lakehouse up` resumes it",

@@ -10,7 +10,7 @@ use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
 use terminal_size::{Width, terminal_size_of};
 
 use crate::base::error::Problem;
-use crate::base::events::{Event, Interface};
+use crate::base::events::{Event, EventKind, Interface};
 
 const SPINNER: &str = "{spinner:.cyan} {prefix:24} {wide_msg} {elapsed:.dim}";
 const KNOWN_SIZE: &str =
@@ -46,14 +46,14 @@ impl Terminal {
         let _ = self.live.suspend(|| writeln!(std::io::stderr(), "{text}"));
     }
 
-    fn show(&self, lines: &mut HashMap<String, Line>, step: &str, activity: &str, template: &str, total: Option<u64>) {
-        let line = lines.entry(step.to_owned()).or_insert_with(|| {
-            let bar = self.live.add(ProgressBar::no_length().with_prefix(step.to_owned()));
+    fn show(&self, lines: &mut HashMap<String, Line>, node: &str, activity: &str, template: &str, total: Option<u64>) {
+        let line = lines.entry(node.to_owned()).or_insert_with(|| {
+            let bar = self.live.add(ProgressBar::no_length().with_prefix(node.to_owned()));
             Line { bar, began: Instant::now() }
         });
         if self.live.is_hidden() && line.bar.message() != activity {
             let size = total.map(|bytes| format!(" {}", HumanBytes(bytes))).unwrap_or_default();
-            self.say(&format!("  {step:24} {activity}{size}"));
+            self.say(&format!("  {node:24} {activity}{size}"));
         }
         line.bar.set_style(ProgressStyle::with_template(template).expect("the templates are fixed and valid"));
         line.bar.set_message(activity.to_owned());
@@ -64,8 +64,8 @@ impl Terminal {
         line.bar.enable_steady_tick(Duration::from_millis(120));
     }
 
-    fn close(&self, lines: &mut HashMap<String, Line>, step: &str) -> Option<Duration> {
-        let line = lines.remove(step)?;
+    fn close(&self, lines: &mut HashMap<String, Line>, node: &str) -> Option<Duration> {
+        let line = lines.remove(node)?;
         line.bar.finish_and_clear();
         self.live.remove(&line.bar);
         Some(line.began.elapsed())
@@ -75,28 +75,29 @@ impl Terminal {
 impl Interface for Terminal {
     fn emit(&self, event: Event) {
         let lines = &mut *self.lines.lock().expect("no holder of the lock panics");
-        match event {
-            Event::Doing { step, activity } => self.show(lines, step, activity, SPINNER, None),
-            Event::Transferring { step, activity, total } => {
-                self.show(lines, step, activity, if total.is_some() { KNOWN_SIZE } else { UNKNOWN_SIZE }, total);
+        match &event.kind {
+            EventKind::Doing { node, activity } => self.show(lines, node, activity, SPINNER, None),
+            EventKind::Transferring { node, activity, total } => {
+                self.show(lines, node, activity, if total.is_some() { KNOWN_SIZE } else { UNKNOWN_SIZE }, *total);
             }
-            Event::Transferred { step, bytes } => lines.get(step).into_iter().for_each(|line| line.bar.inc(bytes)),
-            Event::Done { step, outcome } => {
+            EventKind::Transferred { node, bytes } => lines.get(node).into_iter().for_each(|line| line.bar.inc(*bytes)),
+            EventKind::Done { node, outcome } => {
                 let time = self
-                    .close(lines, step)
+                    .close(lines, node)
                     .filter(|time| *time >= WORTH_SHOWING)
                     .map(|time| format!(" ({:.1}s)", time.as_secs_f64()));
-                let label = format!("✓ {step:24} ");
+                let label = format!("✓ {node:24} ");
                 let outcome = format!("{outcome}{}", time.unwrap_or_default());
                 self.say(&match terminal_size_of(std::io::stderr()) {
                     Some((Width(width), _)) => wrapped(&label, &outcome, width.into()),
                     None => label + &outcome,
                 });
             }
-            Event::Closed { step } => drop(self.close(lines, step)),
-            Event::Note(text) => self.say(text),
+            // The command reports its error last, with the causes and a hint.
+            EventKind::Failed { node, .. } | EventKind::Closed { node } => drop(self.close(lines, node)),
+            EventKind::Note { text } => self.say(text),
             // A job must run to its end even if nobody reads its log.
-            Event::Output(line) => drop(self.live.suspend(|| super::print(format!("{line}\n")))),
+            EventKind::Output { line } => drop(self.live.suspend(|| super::print(format!("{line}\n")))),
         }
     }
 

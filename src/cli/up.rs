@@ -1,9 +1,8 @@
 use anyhow::Result;
 
-use crate::graph::{self, Timing};
-use crate::instance::Instance;
-use crate::plan::Resource;
-use crate::snapshot;
+use crate::graph::{self, Node, Timing};
+use crate::lifecycle::up;
+
 use crate::stack::model::TargetName;
 use crate::state::Project;
 
@@ -24,7 +23,7 @@ pub struct Up {
 
 impl Up {
     pub async fn run(self, project: &Project) -> Result<()> {
-        let (_, timings) = up(project, self.target, self.adopt).await?;
+        let (_, timings) = up::run(project, self.target, self.adopt).await?;
         if self.timings {
             super::print(table(&timings))?;
         }
@@ -34,20 +33,7 @@ impl Up {
     }
 }
 
-pub async fn up(
-    project: &Project,
-    target: Option<TargetName>,
-    adopt: bool,
-) -> Result<(Instance<'_>, Vec<Timing<Resource<'_>>>)> {
-    // The target and the ports come first, since the old ones may be what keeps a restore from finishing.
-    let (instance, _lock) = graph::begin_up(project, target, adopt).await?;
-    snapshot::finish_interrupted(&instance).await?;
-    let timings = graph::all(&instance).await?;
-    instance.target.release();
-    Ok((instance, timings))
-}
-
-fn table(timings: &[Timing<Resource>]) -> String {
+fn table(timings: &[Timing<Node>]) -> String {
     if timings.is_empty() {
         return "No step had anything to do\n".to_owned();
     }

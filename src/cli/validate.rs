@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::application::file::JobFile;
 use crate::application::names;
 use crate::application::submission::Overrides;
-use crate::backend::{self, Target};
+use crate::backend::{self, Backend};
 use crate::base::error::{Problem, suggest};
 use crate::stack::model::TargetName;
 use crate::state::Project;
@@ -26,10 +26,12 @@ pub struct Validate {
 impl Validate {
     pub fn run(self, project: &Project) -> Result<()> {
         let name = State::choose_target(project.own_state()?.as_ref(), &project.stack, self.target);
-        let target = backend::open(name, project, &State::new(&project.stack));
-        target.check_releases()?;
+        let backend = backend::open(name, project, &State::new(&project.stack));
+        if let Some(releases) = &backend.releases {
+            project.stack.releases.iter().try_for_each(|release| releases.check(release))?;
+        }
         project.reporter.step(format!("stack {}", project.stack.name)).done("valid");
-        Problem::gather(self.jobs.iter().map(|path| validate(path, project, &*target)).collect())?;
+        Problem::gather(self.jobs.iter().map(|path| validate(path, project, &backend)).collect())?;
         question_checks(project, &self.jobs)?;
         project.reporter.note(if self.jobs.is_empty() { "Next: lakehouse up" } else { "Next: lakehouse run JOB" });
         Ok(())
@@ -54,13 +56,14 @@ fn question_checks(project: &Project, given: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-fn validate(path: &Path, project: &Project, target: &dyn Target) -> Result<()> {
+fn validate(path: &Path, project: &Project, backend: &Backend) -> Result<()> {
     let file = JobFile::load(path)?;
-    let translated = crate::job::translate(project, target, &backend::usual_site(), &file, &Overrides::default())?;
+    let translated =
+        crate::job::translate(project, backend, &backend::usual_site(&project.stack), &file, &Overrides::default())?;
     let (jobs, notes): (Vec<_>, Vec<_>) = translated.into_iter().unzip();
     project.reporter.step(path.display().to_string()).done("valid");
     notes.iter().flatten().for_each(|note| project.reporter.note(&format!("  {note}")));
-    for objection in target.jobs().objections(&jobs, &file.objects) {
+    for objection in backend.jobs.objections(&jobs, &file.objects) {
         project.reporter.note(&format!("  To run on this stack: {objection}"));
     }
     Ok(())

@@ -5,10 +5,12 @@ use anyhow::{Result, anyhow, bail};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::base::error::{Problem, suggest};
-use crate::check::{self, Verdict};
+use crate::check::Verdict;
+use crate::graph::{Mode, Walk, shape};
 use crate::instance::Instance;
 use crate::instance::watchdog;
-use crate::stack::catalog::TRINO;
+use crate::stack::Capability;
+use crate::stack::model::Check;
 use crate::state::Project;
 
 /// Run the stack file's checks through Trino
@@ -35,7 +37,7 @@ impl Verify {
         // An earlier run's report must not outlive a failure to run at all.
         self.junit.iter().filter(|path| path.is_file()).try_for_each(fs_err::remove_file)?;
         let instance = Instance::open(project)?;
-        let verdicts = check::run(&instance, |name, _| self.names.is_empty() || self.names.contains(name)).await?;
+        let verdicts = run_chosen(&instance, |name, _| self.names.is_empty() || self.names.contains(name)).await?;
         if let Some(path) = &self.junit {
             fs_err::write(path, junit(&project.stack.name, &verdicts)?)?;
         }
@@ -54,6 +56,16 @@ impl Verify {
         }
         Ok(())
     }
+}
+
+/// Runs the checks that `is_chosen` picks by name and check, and returns their verdicts by name.
+pub async fn run_chosen(instance: &Instance<'_>, is_chosen: impl Fn(&String, &Check) -> bool) -> Result<Vec<Verdict>> {
+    let chosen = instance.project.stack.checks.iter().filter(|(name, check)| is_chosen(name, check));
+    let walk = Walk::new(instance, Mode::Converge);
+    watchdog::watch(instance, Capability::Sql, walk.apply(shape::checks(chosen.map(|(name, _)| name)))).await?;
+    let mut verdicts = walk.verdicts.take();
+    verdicts.sort_by(|one, other| one.name.cmp(&other.name));
+    Ok(verdicts)
 }
 
 fn junit(stack: &str, verdicts: &[Verdict]) -> Result<String> {
@@ -84,7 +96,7 @@ pub async fn require_all_passed(instance: &Instance<'_>, verdicts: &[Verdict]) -
     let failed = verdicts.iter().filter(|verdict| !verdict.passed);
     let causes: Vec<_> = failed.map(|verdict| format!("check {} failed: {}", verdict.name, verdict.detail)).collect();
     if !causes.is_empty() {
-        bail!(watchdog::explain(instance, TRINO, anyhow!("{}", causes.join("\n"))).await);
+        bail!(watchdog::explain(instance, Capability::Sql, anyhow!("{}", causes.join("\n"))).await);
     }
     Ok(())
 }

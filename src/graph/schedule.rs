@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::time::Instant;
 
-use crate::plan::graph::Graph;
+use super::dag::Dag;
 
 pub struct Timing<N> {
     pub node: N,
@@ -20,7 +20,7 @@ pub struct Timing<N> {
 
 /// The first failure ends the run at once, and drops whatever is under way. Nodes come back as they finished.
 pub async fn run<N: Copy + Ord + Debug>(
-    mut graph: Graph<N>,
+    mut graph: Dag<N>,
     work: impl AsyncFn(N) -> Result<()>,
 ) -> Result<Vec<Timing<N>>> {
     let work = &work;
@@ -64,7 +64,7 @@ mod tests {
         fn each_node_starts_when_its_last_need_ends(
             nodes in prop::collection::vec((1..50u64, prop::collection::vec(any::<Index>(), 0..4)), 0..20)
         ) {
-            let mut graph = Graph::default();
+            let mut graph = Dag::default();
             let mut expected: Vec<u64> = Vec::new();
             for (node, (_, picks)) in nodes.iter().enumerate() {
                 let needs: Vec<usize> = picks.iter().filter(|_| node > 0).map(|pick| pick.index(node)).collect();
@@ -91,7 +91,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_failure_does_not_wait_for_other_nodes() {
-        let mut graph = Graph::default();
+        let mut graph = Dag::default();
         graph.add("endless", []);
         graph.add("broken", []);
         graph.add("later", ["broken"]);

@@ -9,11 +9,12 @@ use anyhow::{Result, bail};
 use futures::future::try_join_all;
 use tokio::sync::OnceCell;
 
-use crate::backend::{self, Health, Target};
+use crate::backend::{self, Backend, Health, SharedPlace};
 use crate::base::error::Problem;
+use crate::clients::catalog::{CatalogClient, CatalogDatabase};
 use crate::clients::s3::S3;
 use crate::clients::sql::SqlClient;
-use crate::stack::catalog::{Component, MINIO, TRINO, catalog};
+use crate::stack::{Binding, Capability, Component};
 use crate::state::Project;
 use crate::state::{Credentials, State};
 
@@ -21,18 +22,18 @@ pub struct Instance<'a> {
     pub project: &'a Project,
     pub state: State,
     credentials: OnceCell<Credentials>,
-    pub target: Box<dyn Target + 'a>,
+    pub backend: Backend<'a>,
 }
 
 /// While this lasts, no other command changes the stack, from this machine or another.
 pub struct StackLock<'a> {
-    _lock: File,
-    target: &'a dyn Target,
+    _file: File,
+    shared: Option<&'a dyn SharedPlace>,
 }
 
 impl Drop for StackLock<'_> {
     fn drop(&mut self) {
-        self.target.release();
+        self.shared.inspect(|place| place.unlock());
     }
 }
 
@@ -63,12 +64,12 @@ impl<'a> Instance<'a> {
     }
 
     pub fn new(project: &'a Project, state: State) -> Self {
-        Self { project, target: backend::open(state.target, project, &state), credentials: OnceCell::new(), state }
+        Self { project, backend: backend::open(state.target, project, &state), credentials: OnceCell::new(), state }
     }
 
     pub fn place(&self) -> String {
         let target = self.state.target;
-        self.target.shared_place().map_or(target.to_string(), |place| format!("{target}, in {place}"))
+        self.backend.shared.as_ref().map_or(target.to_string(), |place| format!("{target}, in {}", place.name()))
     }
 
     pub fn announce(&self) {
@@ -76,37 +77,48 @@ impl<'a> Instance<'a> {
     }
 
     pub async fn lock_stack(&self) -> Result<StackLock<'_>> {
-        let turn = StackLock { _lock: self.project.lock().await?, target: &*self.target };
-        self.target.claim().await?;
-        Ok(turn)
+        let lock = StackLock { _file: self.project.lock().await?, shared: self.backend.shared.as_deref() };
+        if let Some(place) = lock.shared {
+            place.lock().await?;
+        }
+        Ok(lock)
     }
 
+    /// As they were when first asked for. `up` may add to them.
     pub async fn credentials(&self) -> Result<&Credentials> {
-        self.credentials.get_or_try_init(|| self.target.credentials()).await
+        self.credentials.get_or_try_init(|| self.backend.infrastructure.credentials()).await
     }
 
     /// The address to show for a listener.
     pub fn address(&self, component: &Component, listener: &str) -> String {
-        component.url(listener, &self.target.endpoint(component, listener))
+        component.url(listener, &self.backend.services.endpoint(component, listener))
     }
 
     /// An address that leads to the listener from this machine, for as long as the instance lasts.
     pub async fn connect(&self, component: &Component, listener: &str) -> Result<String> {
-        Ok(component.url(listener, &self.target.connect(component, listener).await?))
+        Ok(component.url(listener, &self.backend.services.connect(component, listener).await?))
     }
 
-    /// Asks the target, because while the service is down its port may be another stack's.
-    pub async fn require_running(&self, component: &str) -> Result<&'static Component> {
-        let (service, _) = self.project.stack.require(component)?;
-        self.outage(&[(service, self.target.observe(service).await?.health)])
-            .map_or(Ok(service), |problem| bail!(problem))
+    /// Where a capability is offered. Asks the backend first, because while its provider is down its port may be
+    /// another stack's.
+    pub async fn url_of(&self, capability: Capability) -> Result<String> {
+        let provider = self.project.stack.require(capability)?;
+        if let Some(outage) = self.outage(&[(provider, self.backend.services.observe(provider).await?.health)]) {
+            bail!(outage);
+        }
+        self.connect(provider, provider.bound_listener()).await
     }
 
-    /// That of each service which the component is or needs, dependants first.
-    pub async fn health(&self, component: &str) -> Result<Vec<(&'static Component, Health)>> {
-        let needed = catalog().with_needs([&component.to_owned()]);
-        let services = catalog().services().rev().filter(|service| needed.contains(service.name.as_str()));
-        try_join_all(services.map(async |service| Ok((service, self.target.observe(service).await?.health)))).await
+    /// The services that a capability depends on, dependants first.
+    pub fn services_behind(&self, capability: Capability) -> impl Iterator<Item = &'a Component> + use<'a> {
+        let stack = &self.project.stack;
+        let needed = stack.with_needs(stack.provider(capability).map(|provider| &provider.name));
+        needed.into_iter().rev().filter(|component| component.is_service())
+    }
+
+    pub async fn health(&self, capability: Capability) -> Result<Vec<(&'a Component, Health)>> {
+        let observe = async |service| Ok((service, self.backend.services.observe(service).await?.health));
+        try_join_all(self.services_behind(capability).map(observe)).await
     }
 
     /// Names those that are not running, if there are any.
@@ -120,14 +132,28 @@ impl<'a> Instance<'a> {
     }
 
     pub async fn s3(&self) -> Result<S3> {
-        Ok(S3::new(&self.connect(self.require_running(MINIO).await?, "api").await?, self.credentials().await?))
-    }
-
-    pub async fn sql_url(&self) -> Result<String> {
-        self.connect(self.require_running(TRINO).await?, "http").await
+        let url = self.url_of(Capability::S3).await?;
+        let credentials = self.credentials().await?;
+        let [access_key, secret_key] = self.project.stack.s3_keys();
+        Ok(S3::new(&url, credentials.get(access_key)?, credentials.get(secret_key)?))
     }
 
     pub async fn sql(&self) -> Result<SqlClient> {
-        Ok(SqlClient::new(&self.sql_url().await?))
+        Ok(SqlClient::new(&self.url_of(Capability::Sql).await?))
+    }
+
+    pub async fn catalog_database(&self) -> Result<CatalogDatabase> {
+        let binding = |capability| self.project.stack.require(capability).map(|provider| &provider.binding);
+        let (Some(Binding::Catalog { database, .. }), Some(Binding::Database { user, password, .. })) =
+            (binding(Capability::Catalog)?, binding(Capability::Database)?)
+        else {
+            unreachable!("a provider has its capability's binding")
+        };
+        let server = self.url_of(Capability::Database).await?;
+        Ok(CatalogDatabase::new(&server, database, user, self.credentials().await?.get(password)?))
+    }
+
+    pub async fn catalog(&self) -> Result<CatalogClient> {
+        CatalogClient::connect(&self.catalog_database().await?).await
     }
 }

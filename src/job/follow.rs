@@ -54,7 +54,7 @@ pub async fn follow(
         recent.push_back(line);
     };
     let limit = following.timeout.unwrap_or(Duration::MAX);
-    let Ok(result) = tokio::time::timeout(limit, instance.target.jobs().follow(id, step, &mut sink)).await else {
+    let Ok(result) = tokio::time::timeout(limit, instance.backend.jobs.follow(id, step, &mut sink)).await else {
         bail!("job {name} did not finish within {}", humantime::format_duration(limit));
     };
     if let Err(error) = result {

@@ -93,7 +93,7 @@ pub fn all(project: &Project) -> Vec<Kept> {
 /// That of the run with this id, or the latest with this name, from the target if it is still there.
 /// Returns whether there is one.
 pub async fn read(instance: &Instance<'_>, name: &str, follow: bool, sink: LineSink<'_>) -> Result<bool> {
-    let jobs = instance.target.jobs();
+    let jobs = &instance.backend.jobs;
     let kept = all(instance.project).into_iter().find(|log| log.id == name || log.name == name);
     let mut runs = jobs.list().await?;
     runs.retain(|job| job.state != JobState::Scheduled && (job.id == name || job.name == name));

@@ -16,14 +16,14 @@ pub use self::ship::open_job_files;
 use crate::application::file::JobFile;
 use crate::application::manifest::Language;
 use crate::application::submission::{Overrides, Submission};
-use crate::backend::{JobState, JobStatus, Target};
+use crate::backend::{Backend, JobState, JobStatus};
 use crate::base::error::{Interrupted, Problem, suggest};
 use crate::base::events::Step;
 use crate::base::interrupt;
 use crate::instance::watchdog;
 use crate::instance::{Instance, StackLock};
-use crate::stack::catalog::SPARK;
 use crate::stack::template::{self, Site};
+use crate::stack::{Capability, Component};
 use crate::state::Project;
 
 /// From `runtime/spark/`. It is added to whichever extensions a manifest names.
@@ -32,15 +32,15 @@ const GUARD: &str = "lakehouse.spark.Locations";
 /// Each job of the file, with what the user should be told about it. Touches nothing.
 pub fn translate(
     project: &Project,
-    target: &dyn Target,
+    backend: &Backend,
     site: &Site,
     file: &JobFile,
     overrides: &Overrides,
 ) -> Result<Vec<(Submission, Vec<String>)>> {
-    let (spark, settings) = project.stack.require(SPARK)?;
-    let engine = template::engine(spark, settings, site)?;
+    let spark = project.stack.require(Capability::Spark)?;
+    let engine = template::engine(&project.stack, spark, site)?;
     let jobs = file.jobs.iter().map(|manifest| {
-        let mut job = Submission::new(manifest, overrides, &engine);
+        let mut job = Submission::new(manifest, overrides, &engine, &spark.namespace);
         if job.language == Language::R && job.driver.image.is_none() {
             let problem = format!("job {} is in R, which the stack's Spark does not have", job.name());
             bail!(Problem::input(problem).hint("name an image that does, with `image:` or --image"));
@@ -50,8 +50,8 @@ pub fn translate(
             let extensions = job.conf.entry("spark.sql.extensions".to_owned()).or_default();
             *extensions = format!("{extensions},{GUARD}").trim_start_matches(',').to_owned();
         }
-        let mut notes = addresses::adapt(&mut job, site);
-        let unhonoured = target.jobs().unhonoured(&job, &file.objects);
+        let mut notes = addresses::adapt(&mut job, &project.stack, site);
+        let unhonoured = backend.jobs.unhonoured(&job, &file.objects);
         if !unhonoured.is_empty() {
             notes.push(format!("These parts of job {} have no effect here: {}", job.name(), unhonoured.join(", ")));
         }
@@ -62,24 +62,32 @@ pub fn translate(
 
 /// Refuses what would fail, before any job of the file starts, and ships the jobs' files.
 pub async fn prepare(instance: &Instance<'_>, file: &JobFile, overrides: &Overrides) -> Result<Vec<Submission>> {
-    let project = instance.project;
-    let target = &*instance.target;
-    let (spark, _) = project.stack.require(SPARK)?;
-    if let Some(outage) = instance.outage(&instance.health(SPARK).await?) {
+    let Instance { project, backend, state, .. } = instance;
+    let spark = project.stack.require(Capability::Spark)?;
+    if let Some(outage) = instance.outage(&instance.health(Capability::Spark).await?) {
         bail!(outage);
     }
+    let credentials = backend.infrastructure.credentials().await?;
+    let is_new = |service: &&Component| {
+        !state.ports.covers(service) || service.secrets.values().any(|secret| credentials.get(&secret.key).is_err())
+    };
+    if let Some(service) = project.stack.services().find(is_new) {
+        bail!(Problem::failure(format!("{} has no address or secret yet", service.name)).hint("run `lakehouse up`"));
+    }
     let step = project.reporter.step("spark packages");
-    let (site, _) = target.locate(spark, &step).await?;
+    let (site, _) = backend.runtimes.locate(spark, &step).await?;
     let mut jobs = Vec::new();
-    for (job, notes) in translate(project, target, &site, file, overrides)? {
+    for (job, notes) in translate(project, backend, &site, file, overrides)? {
         notes.iter().for_each(|note| project.reporter.note(note));
         jobs.push(job);
     }
-    target.jobs().admit(&jobs, &file.objects).await?;
+    backend.jobs.admit(&jobs, &file.objects).await?;
 
     // Nothing to do unless Spark was added or changed since `up`, or the cache was emptied.
-    target.pull_runtime(spark, &step).await?;
-    target.deliver(spark, &project.reporter.step("spark image")).await?;
+    backend.runtimes.pull(spark, &step).await?;
+    if let Some(images) = &backend.images {
+        images.deliver_runtime(spark, &project.reporter.step("spark image")).await?;
+    }
     for (job, manifest) in jobs.iter_mut().zip(&file.jobs) {
         ship::local_files(job, &manifest.folder, instance, &site).await?;
     }
@@ -91,7 +99,7 @@ fn step_for(instance: &Instance, name: &str) -> Step {
 }
 
 async fn clear(instance: &Instance<'_>, id: &str) {
-    if let Err(error) = instance.target.jobs().clear(id).await {
+    if let Err(error) = instance.backend.jobs.clear(id).await {
         instance.project.reporter.note(&format!("Could not clear up after the job: {error:#}"));
     }
 }
@@ -100,10 +108,12 @@ async fn clear(instance: &Instance<'_>, id: &str) {
 pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following, turn: StackLock<'_>) -> Result<()> {
     let step = step_for(instance, job.name());
     let work = async {
-        instance.target.jobs().submit(job, &step).await?;
+        instance.backend.jobs.submit(job, &step).await?;
         drop(turn);
-        watchdog::watch(instance, SPARK, async { Ok(follow(instance, job.name(), &job.id, following, &step).await??) })
-            .await
+        watchdog::watch(instance, Capability::Spark, async {
+            Ok(follow(instance, job.name(), &job.id, following, &step).await??)
+        })
+        .await
     };
     let result = interrupt::with_cleanup(work, clear(instance, &job.id)).await;
     if result.as_ref().is_err_and(|error| error.is::<Interrupted>()) {
@@ -116,7 +126,7 @@ pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following
 pub async fn detach(instance: &Instance<'_>, job: &Submission, _lock: StackLock<'_>) -> Result<()> {
     let step = step_for(instance, job.name());
     let is_submitted = std::cell::Cell::new(false);
-    let submit = async { instance.target.jobs().submit(job, &step).await.map(|()| is_submitted.set(true)) };
+    let submit = async { instance.backend.jobs.submit(job, &step).await.map(|()| is_submitted.set(true)) };
     let undo = async {
         // An earlier schedule of this name stays as it was.
         if !is_submitted.get() && job.schedule.is_none() {
@@ -130,7 +140,7 @@ pub async fn detach(instance: &Instance<'_>, job: &Submission, _lock: StackLock<
 
 /// By its id, or by its name if only one has that.
 pub async fn find(instance: &Instance<'_>, wanted: &str) -> Result<JobStatus> {
-    let mut all = instance.target.jobs().list().await?;
+    let mut all = instance.backend.jobs.list().await?;
     let is_id = all.iter().any(|job| job.id == wanted);
     let mut found: Vec<_> = all.extract_if(.., |job| if is_id { &job.id } else { &job.name } == wanted).collect();
     match found.len() {
@@ -157,13 +167,13 @@ pub async fn wait(instance: &Instance<'_>, job: &JobStatus, following: Following
         clear(instance, &job.id).await;
         Ok(ending?)
     };
-    watchdog::watch(instance, SPARK, to_its_end).await
+    watchdog::watch(instance, Capability::Spark, to_its_end).await
 }
 
 /// Keeps its log so far.
 pub async fn cancel(instance: &Instance<'_>, job: &JobStatus) -> Result<()> {
     let step = step_for(instance, &job.name);
-    let jobs = instance.target.jobs();
+    let jobs = &instance.backend.jobs;
     step.doing("cancelling");
     if job.state != JobState::Scheduled {
         let mut log = logs::create(instance.project, &job.name, &job.id)?;

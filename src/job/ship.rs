@@ -14,10 +14,8 @@ use crate::application::submission::Submission;
 use crate::base::files;
 use crate::clients::s3::{Object, S3};
 use crate::instance::Instance;
-use crate::stack::INTERNAL_BUCKET;
-use crate::stack::catalog::MINIO;
-use crate::stack::service::SecretName;
 use crate::stack::template::Site;
+use crate::stack::{Capability, INTERNAL_BUCKET};
 
 const FOLDER: &str = "jobs";
 
@@ -28,6 +26,8 @@ pub async fn open_job_files(s3: &S3) -> Result<()> {
 /// Replaces each file beside the manifest with its address.
 pub async fn local_files(job: &mut Submission, folder: &Path, instance: &Instance<'_>, site: &Site) -> Result<()> {
     let s3 = instance.s3().await?;
+    let stack = &instance.project.stack;
+    let [_, secret_key] = stack.s3_keys();
     for (list, entry) in job.files_mut() {
         let Some(mut path) = local_path(entry, folder) else { continue };
         let alias = entry.rsplit_once('#').filter(|_| !path.ends_with(&entry)).map(|(_, alias)| alias.to_owned());
@@ -42,9 +42,7 @@ pub async fn local_files(job: &mut Submission, folder: &Path, instance: &Instanc
         }
         let archive = if path.is_dir() { Some(python_archive::of_folder(path.clone()).await?) } else { None };
         let path = archive.as_ref().map_or(path, |archive| archive.path().to_owned());
-        let hash = files::sha256(
-            files::sha256_of_file(&path).await? + instance.credentials().await?.get(SecretName::S3SecretKey),
-        );
+        let hash = files::sha256(files::sha256_of_file(&path).await? + instance.credentials().await?.get(secret_key)?);
         let object = Object::new(INTERNAL_BUCKET, format!("{FOLDER}/{hash}/{name}"));
         if s3.etag(&object).await?.is_none() {
             s3.upload(&path, &object, &|_| {}).await?;
@@ -52,7 +50,7 @@ pub async fn local_files(job: &mut Submission, folder: &Path, instance: &Instanc
         let name_in_url = percent_encoding::utf8_percent_encode(&name, UNSAFE_IN_LIST);
         let mut url = Url::parse(&format!(
             "http://{}/{INTERNAL_BUCKET}/{FOLDER}/{hash}/{name_in_url}",
-            site.endpoint(MINIO, "api")
+            site.bound_endpoint(stack.require(Capability::S3)?)
         ))?;
         url.set_fragment(alias.as_deref());
         *entry = url.into();

@@ -4,16 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::pypi::Uv;
+use super::pypi::{self, Uv};
 use super::{Packages, Runtime, conda, host_platform, own_files, unpack};
 use crate::base::events::Step;
 use crate::base::files;
 use crate::stack::artifact::Artifact;
 use crate::stack::recipe::Recipe;
 
-/// Where added packages go in a runtime. Spark's template and package list name these too.
+/// Where the jars of `maven:` packages go in a runtime. Templates name it too.
 const EXTRA_JARS: &str = "share/extra-jars";
-const SITE_PACKAGES: &str = "lib/python3.11/site-packages";
 
 const COMPLETE: &str = ".complete";
 
@@ -23,38 +22,47 @@ impl Packages {
         if self.wheels_folder(runtime).is_some_and(|folder| !folder.exists()) {
             let uv = self.uv(step).await?;
             step.doing("downloading from PyPI");
-            uv.install(&runtime.solution.pypi, runtime.platform).await?;
+            uv.install(&runtime.solution, runtime.platform).await?;
         }
         let conda: Vec<_> = runtime.solution.conda.iter().filter(|(_, pin)| !self.store.has(pin)).collect();
-        let pin_of = |artifact: &Artifact| &runtime.maven[&artifact.to_string()];
-        let artifacts: Vec<_> = runtime.artifacts().filter(|artifact| !self.store.has(pin_of(artifact))).collect();
+
+        let artifacts: Vec<_> =
+            runtime.artifacts().filter(|artifact| !self.store.has(runtime.pin_of(artifact))).collect();
         if conda.is_empty() && artifacts.is_empty() {
             return Ok(());
         }
-        let maven = if artifacts.is_empty() { None } else { Some(self.maven(step).await?) };
-
-        let pins = conda.iter().map(|(_, pin)| *pin).chain(artifacts.iter().map(|artifact| pin_of(artifact)));
+        let pins = conda.iter().map(|(_, pin)| *pin).chain(artifacts.iter().map(|artifact| runtime.pin_of(artifact)));
         step.transferring("downloading", Some(pins.map(|pin| pin.size).sum()));
-        let from_maven = async {
-            let Some(maven) = maven else { return Ok(()) };
-            let fetched = maven.fetch(&artifacts, step).await?;
-            for artifact in &artifacts {
-                self.store.add(&fetched.path(artifact), Some(pin_of(artifact))).await?;
-            }
-            Ok(())
-        };
-        tokio::try_join!(conda::download(&conda, &self.store, step), from_maven)?;
+        tokio::try_join!(
+            conda::download(&conda, &self.store, step),
+            self.download_artifacts(runtime, &artifacts, step)
+        )?;
         Ok(())
     }
 
-    fn wheels_folder(&self, runtime: &Runtime) -> Option<PathBuf> {
-        let wheels = &runtime.solution.pypi;
-        (!wheels.is_empty()).then(|| Uv::folder(&self.cache, wheels, runtime.platform))
+    pub(super) async fn download_artifacts(
+        &self,
+        runtime: &Runtime,
+        artifacts: &[&Artifact],
+        step: &Step,
+    ) -> Result<()> {
+        if artifacts.is_empty() {
+            return Ok(());
+        }
+        let fetched = self.maven(step).await?.fetch(artifacts, step).await?;
+        for artifact in artifacts {
+            self.store.add(&fetched.path(artifact), Some(runtime.pin_of(artifact))).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn wheels_folder(&self, runtime: &Runtime) -> Option<PathBuf> {
+        (!runtime.solution.pypi.is_empty()).then(|| Uv::folder(&self.cache, &runtime.solution, runtime.platform))
     }
 
     /// Returns the folder that the tool is installed in.
     pub async fn install_tool(&self, name: &str, step: &Step) -> Result<PathBuf> {
-        self.install_here(&Recipe::of_tool(name), step).await
+        self.install_here(self.tool(name), step).await
     }
 
     pub async fn install_here(&self, recipe: &Recipe, step: &Step) -> Result<PathBuf> {
@@ -97,9 +105,9 @@ impl Packages {
 
     /// Lays the runtime's downloaded Maven and PyPI packages, and its files of our own, out under `prefix`.
     pub async fn place_artifacts(&self, runtime: &Runtime, prefix: &Path) -> Result<()> {
-        let path = |artifact: &Artifact| self.store.path(&runtime.maven[&artifact.to_string()], &artifact.file_name());
+        let path = |artifact: &Artifact| self.store.path(runtime.pin_of(artifact), &artifact.file_name());
         if let Some(wheels) = self.wheels_folder(runtime) {
-            files::copy_folder(&wheels, &prefix.join(SITE_PACKAGES))?;
+            pypi::place(&wheels, &runtime.solution.conda, prefix)?;
         }
         for jar in &runtime.solution.jars {
             fs_err::create_dir_all(prefix.join(EXTRA_JARS))?;

@@ -13,7 +13,7 @@ use crate::base::files;
 use crate::base::format::Versioned;
 use crate::base::yaml;
 use crate::stack::artifact::Artifact;
-use crate::stack::recipe::WITH_EXTRAS;
+use crate::stack::recipe::WITH_ADDED;
 
 const FORMAT: u64 = 1;
 const HEADER: &str = "# Written by lakehouse; commit it. `lakehouse lock` refreshes it.\n";
@@ -77,9 +77,10 @@ impl Lock {
         files::write_atomically(path, format!("{HEADER}{}", serde_saphyr::to_string(self)?), files::PUBLIC)
     }
 
-    /// Nothing if the runtime was solved for other specs.
+    /// Nothing if no runtime was solved for these specs. Its own solution comes first, then that of any other.
     pub fn solution(&self, runtime: &str, platform: Platform, specs: &[String]) -> Option<Solution> {
-        self.runtimes.get(runtime)?.get(platform.as_str()).filter(|solution| solution.specs == specs).cloned()
+        let candidates = self.runtimes.get(runtime).into_iter().chain(self.runtimes.values());
+        candidates.filter_map(|platforms| platforms.get(platform.as_str())).find(|found| found.specs == specs).cloned()
     }
 
     /// Those of the artifacts that are pinned.
@@ -93,8 +94,9 @@ impl Lock {
     }
 
     /// Other stack files in the folder may need them.
-    pub fn keep_added_packages_of(&mut self, earlier: &Self) {
-        for (name, platforms) in earlier.runtimes.iter().filter(|(name, _)| name.contains(WITH_EXTRAS)) {
+    pub fn keep_added_packages_of(&mut self, earlier: &Self, is_plugin: impl Fn(&str) -> bool) {
+        self.maven.extend(earlier.maven.clone().into_iter().filter(|(name, _)| is_plugin(name)));
+        for (name, platforms) in earlier.runtimes.iter().filter(|(name, _)| name.contains(WITH_ADDED)) {
             let kept = self.runtimes.entry(name.clone()).or_insert_with(|| platforms.clone());
             self.maven.extend(earlier.maven(kept.values().flat_map(|solution| &solution.jars)));
         }
@@ -118,11 +120,11 @@ mod tests {
             "runtimes:
   spark-with-1: {{ linux-64: {{ specs: [], conda: {{}}, jars: ['g:added:1'] }} }}
   gone: {{ linux-64: {{ specs: [], conda: {{}} }} }}
-maven: {{ 'g:added:1': {pin}, 'g:gone:1': {pin} }}"
+maven: {{ 'g:added:1': {pin}, 'g:gone:1': {pin}, 'g:plugin:1': {pin} }}"
         );
         let mut fresh = Lock::default();
-        fresh.keep_added_packages_of(&serde_saphyr::from_str(&text).unwrap());
+        fresh.keep_added_packages_of(&serde_saphyr::from_str(&text).unwrap(), |name| name == "g:plugin:1");
         assert_eq!(fresh.runtimes.keys().collect::<Vec<_>>(), ["spark-with-1"]);
-        assert_eq!(fresh.maven.keys().collect::<Vec<_>>(), ["g:added:1"]);
+        assert_eq!(fresh.maven.keys().collect::<Vec<_>>(), ["g:added:1", "g:plugin:1"]);
     }
 }

@@ -11,6 +11,7 @@ mod pypi;
 mod resolve;
 mod store;
 mod unpack;
+pub mod usage;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,17 +19,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 pub use rattler_conda_types::Subdir as Platform;
 use serde::Serialize;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 pub use self::conda::extract as extract_conda_package;
-use self::lock::{Lock, Pins, Solution};
+use self::lock::{Lock, Pin, Pins, Solution};
 use self::maven::Maven;
 use self::pypi::Uv;
+pub use self::resolve::{LockMode, NotLocked};
 use self::store::Store;
 use crate::base::events::Step;
 use crate::base::files;
+use crate::stack::Stack;
 use crate::stack::artifact::Artifact;
-use crate::stack::recipe::{OwnFiles, Placement};
+use crate::stack::recipe::{OwnFiles, Placement, Recipe};
 
 /// The exact files of a recipe on one platform.
 #[derive(Serialize)]
@@ -39,7 +42,7 @@ pub struct Runtime {
     solution: Solution,
     maven: Pins,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    own: Vec<&'static OwnFiles>,
+    own: Vec<OwnFiles>,
 }
 
 impl Runtime {
@@ -50,6 +53,14 @@ impl Runtime {
 
     pub fn prefix_in(&self, cache: &Path) -> PathBuf {
         cache.join("runtimes").join(self.id())
+    }
+
+    fn pin_of(&self, artifact: &Artifact) -> &Pin {
+        &self.maven[&artifact.to_string()]
+    }
+
+    fn unpinned(&self) -> impl Iterator<Item = &Artifact> {
+        self.artifacts().filter(|artifact| !self.maven.contains_key(&artifact.to_string()))
     }
 
     /// Each once, though an added package may bring one that is also placed.
@@ -70,19 +81,30 @@ pub struct Packages {
     lock_path: PathBuf,
     /// Read on first use, since most commands never need it.
     lock: Mutex<Option<Lock>>,
-    /// Whether the lock may not be added to.
-    frozen: bool,
+    mode: LockMode,
+    tools: BTreeMap<String, Recipe>,
+    cache_lock: OnceCell<Option<std::fs::File>>,
 }
 
 impl Packages {
-    pub fn new(cache: &Path, stack_folder: &Path, frozen: bool) -> Self {
+    pub fn new(cache: &Path, stack: &Stack, mode: LockMode) -> Self {
         Self {
             cache: cache.to_owned(),
             store: Store(cache.join("downloads")),
-            lock_path: stack_folder.join("lakehouse.lock"),
+            lock_path: stack.folder.join("lakehouse.lock"),
             lock: Mutex::default(),
-            frozen,
+            mode,
+            cache_lock: OnceCell::new(),
+            tools: stack.built_ins.tools(),
         }
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = &Recipe> {
+        self.tools.values()
+    }
+
+    pub fn tool(&self, name: &str) -> &Recipe {
+        &self.tools[name]
     }
 
     /// The user's own Maven if there is one, since it knows their mirrors and certificates.

@@ -1,4 +1,4 @@
-//! Decides what to do with one resource, from what is wanted and what was found.
+//! Decides what to do with one node, from what is wanted and what was found.
 
 use std::fmt;
 
@@ -46,10 +46,21 @@ pub struct Found {
     /// What it was last made from, unless it has been removed since.
     pub applied: Option<Description>,
     /// How it has come to differ from that.
-    pub drift: Vec<String>,
+    pub drift: Vec<Drift>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Drift {
+    pub description: String,
+    /// Only the way to it is affected, and not what runs.
+    pub is_of_route: bool,
 }
 
 impl Found {
+    pub fn drift_descriptions(&self) -> Vec<String> {
+        self.drift.iter().map(|drift| drift.description.clone()).collect()
+    }
+
     pub fn nothing(health: Health) -> Self {
         Self { health, applied: None, drift: Vec::new() }
     }
@@ -65,6 +76,10 @@ pub enum Action {
     Delete,
     /// It is as wanted, but not yet ready.
     Await,
+    /// Only changing the project would tell.
+    Unknown,
+    /// Of a seed, which `up` does not load.
+    Stale,
     Unchanged,
     Skipped,
 }
@@ -99,7 +114,7 @@ impl Change {
     }
 
     pub fn is_needed(&self) -> bool {
-        !matches!(self.action, Action::Unchanged | Action::Skipped)
+        !matches!(self.action, Action::Unchanged | Action::Skipped | Action::Stale)
     }
 
     /// What to say once it has been made.
@@ -111,7 +126,9 @@ impl Change {
             Action::Update => "updated".to_owned(),
             Action::Replace => "replaced".to_owned(),
             Action::Delete => "removed; its data is kept".to_owned(),
-            Action::Unchanged | Action::Skipped => format!("{}{reasons}", self.action),
+            Action::Unchanged | Action::Skipped | Action::Unknown | Action::Stale => {
+                format!("{}{reasons}", self.action)
+            }
         }
     }
 }
@@ -125,7 +142,7 @@ pub fn decide(name: &str, wanted: Option<&Description>, found: &Found) -> Change
         (Some(_), None, _) => return change(Action::Create),
         (Some(wanted), Some(applied), _) => (wanted, applied),
     };
-    let update = Change { reasons: found.drift.clone(), ..change(Action::Update) };
+    let update = Change { reasons: found.drift_descriptions(), ..change(Action::Update) };
     if wanted.revision != applied.revision {
         let diff = diff::between(&applied.settings, &wanted.settings);
         return if diff.is_empty() {

@@ -16,36 +16,25 @@ use indicatif::HumanCount;
 use self::record::SeedRecord;
 pub use self::record::{RECORDS, rows_of};
 use self::source::Source;
-use crate::base::error::{Problem, suggest};
+use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::clients::s3::S3;
+use crate::instance::Instance;
 use crate::instance::watchdog;
-use crate::instance::{Instance, StackLock};
-use crate::stack::catalog::{MINIO, TRINO};
+use crate::stack::Capability;
 use crate::stack::seed::Seed;
+use crate::state::Project;
 
-/// The seeds named, or all of them.
-pub async fn run(instance: &Instance<'_>, names: &[String], sample: bool, _lock: &StackLock<'_>) -> Result<()> {
+/// For a caller that holds the stack's lock.
+pub async fn load(instance: &Instance<'_>, s3: &S3, name: &str, sample: bool, step: &Step) -> Result<()> {
     let project = instance.project;
-    let seeds = &project.stack.seeds;
-    if let Some(unknown) = names.iter().find(|name| !seeds.contains_key(*name)) {
-        bail!(Problem::input(format!("no seed `{unknown}`; {}", suggest(unknown, seeds.keys()))));
-    }
-    if seeds.is_empty() {
-        project.reporter.note("The stack file has no seeds");
-        return Ok(());
-    }
-    let s3 = instance.s3().await?;
-    for (name, seed) in seeds.iter().filter(|(name, _)| names.is_empty() || names.contains(name)) {
-        let source = Source { name, seed, is_sample: sample && seed.sample.is_some(), project };
-        let step = project.reporter.step(format!("seed {name}"));
-        let through = if seed.table.is_some() { TRINO } else { MINIO };
-        watchdog::watch(instance, through, load(instance, &s3, &source, &step)).await?;
-    }
-    Ok(())
+    let seed = &project.stack.seeds[name];
+    let source = Source { name, seed, is_sample: sample && seed.sample.is_some(), project };
+    let through = if seed.table.is_some() { Capability::Sql } else { Capability::S3 };
+    watchdog::watch(instance, through, load_source(instance, s3, &source, step)).await
 }
 
-async fn load(instance: &Instance<'_>, s3: &S3, source: &Source<'_>, step: &Step) -> Result<()> {
+async fn load_source(instance: &Instance<'_>, s3: &S3, source: &Source<'_>, step: &Step) -> Result<()> {
     let &Source { name, seed, is_sample, .. } = source;
     let began = Instant::now();
     let (mut stored, record, files) =
@@ -94,24 +83,16 @@ fn summary(record: &SeedRecord, files: usize, seed: &Seed) -> String {
     )
 }
 
-/// Each seed that `seed` would load, and why. Asks no server but the stack's own.
-pub async fn stale<'a>(instance: &Instance<'a>) -> Result<Vec<(&'a str, &'static str)>> {
-    let project = instance.project;
-    let mut stale = Vec::new();
-    let Ok(s3) = instance.s3().await else { return Ok(stale) };
-    for (name, seed) in &project.stack.seeds {
-        let reason = match SeedRecord::read(&s3, name).await.ok().flatten() {
-            None => "it has not been loaded",
-            Some(record) if !record.is_complete => "its loading was interrupted",
-            Some(SeedRecord { is_sample, fingerprint, .. }) => {
-                match (Source { name, seed, is_sample, project }).fingerprint().await {
-                    Ok(now) if now == fingerprint => continue,
-                    Ok(_) => "its files or settings have changed",
-                    Err(_) => "its files cannot be read",
-                }
+/// Nothing if the seed is up to date. Asks no server but the stack's own.
+pub async fn reason_to_load(project: &Project, s3: &S3, name: &str) -> Option<&'static str> {
+    match SeedRecord::read(s3, name).await.ok().flatten() {
+        None => Some("it has not been loaded"),
+        Some(record) if !record.is_complete => Some("its loading was interrupted"),
+        Some(SeedRecord { is_sample, fingerprint, .. }) => {
+            match (Source { name, seed: &project.stack.seeds[name], is_sample, project }).fingerprint().await {
+                Ok(now) => (now != fingerprint).then_some("its files or settings have changed"),
+                Err(_) => Some("its files cannot be read"),
             }
-        };
-        stale.push((name.as_str(), reason));
+        }
     }
-    Ok(stale)
 }

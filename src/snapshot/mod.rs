@@ -1,6 +1,5 @@
 //! Snapshots: the catalog and the objects as they were at one moment, kept on this machine.
 
-mod database;
 mod replace;
 mod restore;
 mod store;
@@ -14,17 +13,17 @@ use futures::{StreamExt, TryStreamExt, stream};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use self::database::Database;
 pub use self::restore::{finish_interrupted, finish_without_waiting, lock_stack, restore};
 use self::store::{Entry, FORMAT, Manifest, PARALLEL_OBJECTS, Store};
 use crate::backend::{JobState, JobStatus};
 use crate::base::error::Problem;
 use crate::base::events::Step;
+use crate::clients::catalog::DumpTools;
 use crate::clients::s3::{Object, S3, Stored};
 use crate::instance::Instance;
 use crate::instance::watchdog;
+use crate::stack::Capability;
 use crate::stack::INTERNAL_BUCKET;
-use crate::stack::catalog::{METASTORE, MINIO};
 use crate::state::Project;
 
 #[derive(Serialize)]
@@ -79,14 +78,15 @@ pub async fn save(instance: &Instance<'_>, name: &str) -> Result<()> {
     }
     require_no_jobs(instance, &[JobState::Starting, JobState::Running]).await?;
     let step = project.reporter.step(format!("snapshot {name}"));
-    let source = if project.stack.has(METASTORE) { METASTORE } else { MINIO };
+    let source = if project.stack.has(Capability::Catalog) { Capability::Catalog } else { Capability::S3 };
+    note_what_is_left_out(project);
     let result = watchdog::watch(instance, source, capture(instance, &store, name, &step)).await;
     // After a failure too, above all one for want of space.
     result.and(store.collect_garbage())
 }
 
 async fn require_no_jobs(instance: &Instance<'_>, states: &[JobState]) -> Result<()> {
-    let jobs = instance.target.jobs().list().await?;
+    let jobs = instance.backend.jobs.list().await?;
     let Some(JobStatus { id, state, .. }) = jobs.iter().find(|job| states.contains(&job.state)) else { return Ok(()) };
     bail!(match state {
         JobState::Scheduled => Problem::failure(format!("the schedule {id} could start a job at any moment"))
@@ -105,9 +105,31 @@ async fn data_in(s3: &S3, buckets: &BTreeSet<String>) -> Result<BTreeMap<Object,
     Ok(all)
 }
 
+/// Nothing if the stack has no catalog.
+async fn dump_tools(instance: &Instance<'_>, step: &Step) -> Result<Option<DumpTools>> {
+    let Project { stack, packages, .. } = instance.project;
+    if !stack.has(Capability::Catalog) {
+        return Ok(None);
+    }
+    let database = instance.catalog_database().await?;
+    let runtime = packages.install_here(&stack.require(Capability::Database)?.recipe, step).await?;
+    Ok(Some(DumpTools::new(database, &runtime)))
+}
+
+/// A restore would otherwise seem to take these back too.
+fn note_what_is_left_out(project: &Project) {
+    let services = project.stack.services().filter(|service| service.has_volume() && !service.is_built_in);
+    let names = Vec::from_iter(services.map(|service| service.name.as_str()));
+    if !names.is_empty() {
+        project
+            .reporter
+            .note(&format!("A snapshot does not hold the data of {}, which stays as it is", names.join(" or ")));
+    }
+}
+
 async fn capture(instance: &Instance<'_>, store: &Store, name: &str, step: &Step) -> Result<()> {
     let s3 = instance.s3().await?;
-    let database = Database::of(instance, step).await?;
+    let database = dump_tools(instance, step).await?;
     let mut frozen = None;
     let mut dump = None;
     if let Some(database) = &database {

@@ -5,9 +5,8 @@ use std::fmt::Display;
 
 use anyhow::Result;
 
-use super::database::Database;
 use super::store::{Entry, Manifest, Store};
-use super::{capture, copy_objects, data_in};
+use super::{capture, copy_objects, data_in, dump_tools};
 use crate::base::events::Step;
 use crate::clients::s3::{Object, S3};
 use crate::instance::Instance;
@@ -81,7 +80,7 @@ pub async fn run(
     }
 
     upload(&s3, store, &uploads, step).await?;
-    if let (Some(database), Some(dump)) = (Database::of(instance, step).await?, &wanted.database) {
+    if let (Some(database), Some(dump)) = (dump_tools(instance, step).await?, &wanted.database) {
         step.doing("replacing the catalog");
         database.replace(&store.path(dump)).await?;
     }

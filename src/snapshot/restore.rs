@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::replace::{self, backup_name, listing};
 use super::store::{FORMAT, Store};
 use super::tables::{self, Tables};
-use super::{capture, require_no_jobs};
+use super::{capture, note_what_is_left_out, require_no_jobs};
 use crate::backend::JobState;
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::files;
 use crate::base::format;
 use crate::graph;
+use crate::graph::Node;
 use crate::instance::watchdog;
 use crate::instance::{Instance, StackLock};
-use crate::plan::Resource;
-use crate::stack::catalog::{METASTORE, MINIO, POSTGRES, TRINO, catalog};
+use crate::stack::Capability;
 use crate::stack::model::TargetName;
 use crate::state::Project;
 
@@ -70,17 +70,19 @@ pub async fn restore(instance: &Instance<'_>, name: &str) -> Result<()> {
     let _lock = instance.lock_stack().await?;
     let _using = store.lock().await?;
     let manifest = store.read(name)?;
-    project.stack.require(MINIO)?;
-    if manifest.database.is_some() != project.stack.has(METASTORE) {
+    project.stack.require(Capability::S3)?;
+    if manifest.database.is_some() != project.stack.has(Capability::Catalog) {
         let (with, without) =
             if manifest.database.is_some() { ("the snapshot", "this stack") } else { ("this stack", "the snapshot") };
+        let catalog = &project.stack.usual_provider(Capability::Catalog).title;
         bail!(
-            Problem::input(format!("{with} has a metastore, and {without} has none"))
+            Problem::input(format!("{with} has a {catalog}, and {without} has none"))
                 .hint("restore it into a stack like the one it came from")
         );
     }
     require_no_jobs(instance, &IN_THE_WAY).await?;
     let step = project.reporter.step(format!("snapshot {name}"));
+    note_what_is_left_out(project);
     step.doing("checking");
     let checked = store.require_whole(&manifest).await;
     checked.with_context(|| format!("snapshot {name} cannot be restored, and nothing was changed"))?;
@@ -98,15 +100,15 @@ pub async fn restore(instance: &Instance<'_>, name: &str) -> Result<()> {
 
 async fn present_tables(instance: &Instance<'_>) -> Result<Tables> {
     let stack = &instance.project.stack;
-    if !stack.has(METASTORE) {
+    if !stack.has(Capability::Catalog) {
         return Ok(Tables::default());
     }
     // So that the metastore has made its database, and there is something to save.
     if !graph::is_converged(instance.project) {
-        graph::all(instance).await?;
+        graph::converge(instance).await?;
     }
     // A stack that is broken can be restored all the same.
-    let reader = if stack.has(TRINO) { TRINO } else { METASTORE };
+    let reader = if stack.has(Capability::Sql) { Capability::Sql } else { Capability::Catalog };
     Ok(watchdog::watch(instance, reader, tables::read_each(instance)).await.unwrap_or_default().0)
 }
 
@@ -145,8 +147,9 @@ async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal)
     let path = journal_path(project, instance.state.target);
     let step = project.reporter.step(format!("snapshot {}", journal.snapshot));
     if !journal.is_replaced {
-        let database = project.stack.has(METASTORE).then_some(Resource::Service(POSTGRES));
-        graph::only(instance, [Resource::Buckets].into_iter().chain(database)).await?;
+        let database = project.stack.provider(Capability::Database).filter(|_| project.stack.has(Capability::Catalog));
+        let database = database.map(|database| Node::Service(&database.name));
+        graph::converge_only(instance, [Node::Buckets].into_iter().chain(database)).await?;
         // A teammate may have started one while the restore stood interrupted.
         require_no_jobs(instance, &IN_THE_WAY).await?;
         stop_writers(instance).await?;
@@ -169,7 +172,7 @@ async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal)
         journal.is_replaced = true;
         files::write_json(&path, &journal)?;
     }
-    graph::all(instance).await?;
+    graph::converge(instance).await?;
     step.doing("reading each table");
     let (tables, faults) = tables::read_each(instance).await?;
     fs_err::remove_file(path)?;
@@ -177,11 +180,12 @@ async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal)
     let before = &journal.tables;
     let reporter = &project.reporter;
     listing("table", before.all.difference(&tables.all)).inspect(|tables| reporter.note(&format!("Removed {tables}")));
+    let engine = &project.stack.usual_provider(Capability::Sql).title;
     let mut broken = String::new();
     for (name, fault) in faults {
         match before.readable.contains(&name) {
             true => broken += &format!("\n  {name}: {fault}"),
-            false => reporter.note(&format!("warning: Trino cannot read {name}: {fault}")),
+            false => reporter.note(&format!("warning: {engine} cannot read {name}: {fault}")),
         }
     }
     let undo = format!("`lakehouse snapshot restore {}` brings back what was there before", journal.backup);
@@ -197,20 +201,20 @@ async fn carry_out(instance: &Instance<'_>, store: &Store, mut journal: Journal)
 
 async fn stop_writers(instance: &Instance<'_>) -> Result<()> {
     let project = instance.project;
-    let target = &instance.target;
-    if project.stack.has(METASTORE) {
+    let services = &instance.backend.services;
+    if project.stack.has(Capability::Catalog) {
         // Nothing commits without it, and it remembers ids that the restored database may have given out.
-        target.stop_service(catalog().get(METASTORE)).await?;
+        services.stop(&project.stack.require(Capability::Catalog)?.into()).await?;
     }
     // A query that is under way would commit afterwards, and one that is killed may still be committing. No other
     // can start without the metastore. This query is a transaction itself.
     let transactions =
         async { instance.sql().await?.first_rows("SELECT 1 FROM system.runtime.transactions", usize::MAX).await };
-    if project.stack.has(TRINO)
+    if let Some(engine) = project.stack.provider(Capability::Sql)
         && !transactions.await.is_ok_and(|found| found.rows.len() <= 1)
-        && target.stop_service(catalog().get(TRINO)).await?
+        && services.stop(&engine.into()).await?
     {
-        project.reporter.note("Stopped Trino, to end the queries that it was running");
+        project.reporter.note(&format!("Stopped {}, to end the queries that it was running", engine.title));
     }
     Ok(())
 }

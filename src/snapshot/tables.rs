@@ -6,29 +6,29 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use crate::clients::catalog::{CatalogClient, TableName};
+use crate::clients::catalog::TableName;
 use crate::clients::sql::identifier;
 use crate::instance::Instance;
-use crate::stack::catalog::{METASTORE, TRINO};
+use crate::stack::Capability;
 
 const PARALLEL_READS: usize = 4;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Tables {
     pub all: BTreeSet<TableName>,
-    /// Those of which Trino could read a row, if the stack has Trino.
+    /// Those of which a row could be read, if the stack has SQL.
     pub readable: BTreeSet<TableName>,
 }
 
-/// Also returns why Trino cannot read the others.
+/// Also returns why the others cannot be read.
 pub async fn read_each(instance: &Instance<'_>) -> Result<(Tables, BTreeMap<TableName, String>)> {
     let stack = &instance.project.stack;
     let mut tables = Tables::default();
     let mut faults = BTreeMap::new();
-    if stack.has(METASTORE) {
-        tables.all = CatalogClient::connect(instance).await?.tables().await?;
+    if stack.has(Capability::Catalog) {
+        tables.all = instance.catalog().await?.tables().await?;
     }
-    if !stack.has(TRINO) {
+    if !stack.has(Capability::Sql) {
         return Ok((tables, faults));
     }
     let client = instance.sql().await?;

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::model::Properties;
@@ -12,7 +14,26 @@ pub struct Layers(pub Properties);
 
 impl<'de> Deserialize<'de> for Layers {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(Vec::<Properties>::deserialize(deserializer)?.into_iter().flatten().collect()))
+        deserializer.deserialize_any(LayersVisitor)
+    }
+}
+
+/// Takes a single map as well as a list of them.
+struct LayersVisitor;
+
+impl<'de> Visitor<'de> for LayersVisitor {
+    type Value = Layers;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a map, or a list of maps")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Layers, A::Error> {
+        Properties::deserialize(MapAccessDeserializer::new(map)).map(Layers)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Layers, A::Error> {
+        Ok(Layers(Vec::<Properties>::deserialize(SeqAccessDeserializer::new(list))?.into_iter().flatten().collect()))
     }
 }
 

@@ -1,13 +1,16 @@
 //! The stack file as it is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::recipe::Extra;
+use super::built_in::BuiltIns;
+use super::definition::Definition;
+use super::order::Needs;
+use super::recipe::Package;
 use super::seed::Seed;
 
 pub type Properties = BTreeMap<String, String>;
@@ -22,8 +25,12 @@ pub struct StackFile {
     pub name: String,
     #[serde(default)]
     pub cluster: Cluster,
-    /// `trino:` with nothing after it means `trino: {}`.
+    #[serde(default)]
+    /// `NAME:` with nothing after it means `NAME: {}`.
     pub components: BTreeMap<String, Option<Settings>>,
+    #[serde(default)]
+    /// Your own, which run on every target.
+    pub services: BTreeMap<String, Definition>,
     #[serde(default)]
     /// Your own, built on the stack's Spark image.
     pub images: BTreeMap<String, UserImage>,
@@ -36,6 +43,31 @@ pub struct StackFile {
     #[serde(default)]
     /// Queries for `lakehouse verify` to run.
     pub checks: BTreeMap<String, Check>,
+}
+
+impl StackFile {
+    /// The service, release or component that an entry of `needs` means.
+    pub fn resolve<'a>(&self, need: &'a str, built_ins: &'a BuiltIns) -> Option<&'a str> {
+        if self.is_users(need) { Some(need) } else { built_ins.find(need) }
+    }
+
+    fn is_users(&self, name: &str) -> bool {
+        self.services.contains_key(name) || self.releases.contains_key(name)
+    }
+
+    /// Those listed, those that a service or release needs, and all that they need in turn.
+    pub fn built_in_names<'a>(&self, built_ins: &'a BuiltIns) -> BTreeSet<&'a str> {
+        let needs = self.service_needs().into_values().chain(self.release_needs().into_values()).flatten();
+        built_ins.with_needs(self.components.keys().chain(needs.filter(|need| !self.is_users(need))))
+    }
+
+    pub fn service_needs(&self) -> Needs<'_> {
+        self.services.iter().map(|(name, service)| (name.as_str(), &service.needs[..])).collect()
+    }
+
+    pub fn release_needs(&self) -> Needs<'_> {
+        self.releases.iter().map(|(name, release)| (name.as_str(), &release.needs[..])).collect()
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,7 +106,7 @@ impl fmt::Display for TargetName {
     }
 }
 
-/// Every setting of any component. The catalog says which of them each one takes.
+/// Every setting of any built-in component. Its definition says which of them it takes.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -95,7 +127,7 @@ pub struct Settings {
     pub memory: Option<String>,
     /// NAME from conda-forge, pypi:NAME, or maven:GROUP:ARTIFACT:VERSION.
     #[schemars(with = "Vec<String>")]
-    pub packages: Vec<Extra>,
+    pub packages: Vec<Package>,
     /// Pins a port on loopback, by listener.
     pub ports: BTreeMap<String, u16>,
     pub repo: Option<String>,

@@ -1,5 +1,6 @@
 //! What a runtime is asked to hold, before any of it is pinned.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -10,10 +11,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::artifact::Artifact;
 use crate::base::embedded;
 use crate::base::files;
-use crate::stack::catalog::{Component, catalog};
 
 /// In the name of each recipe that a stack file has added to.
-pub const WITH_EXTRAS: &str = "-with-";
+pub const WITH_ADDED: &str = "-with-";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,7 +38,7 @@ pub struct OwnFiles {
 }
 
 fn own_folder(name: &str) -> &'static Dir<'static> {
-    embedded::RUNTIME_FILES.get_dir(name).expect("the catalog names real folders")
+    embedded::RUNTIME_FILES.get_dir(name).expect("the definitions name real folders")
 }
 
 fn as_digest<S: Serializer>(name: &str, serializer: S) -> Result<S::Ok, S::Error> {
@@ -63,16 +63,16 @@ pub struct Placement {
     pub only: Vec<PathBuf>,
 }
 
-/// A package that the stack file adds. It brings its own dependencies.
+/// It brings its own dependencies.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub enum Extra {
+pub enum Package {
     Conda(String),
     Pypi(String),
     Maven(Artifact),
 }
 
-impl TryFrom<String> for Extra {
+impl TryFrom<String> for Package {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -80,7 +80,7 @@ impl TryFrom<String> for Extra {
             text.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || " ._-[],<>=!~*+".contains(c))
         };
-        let (extra, example) = match text.split_once(':') {
+        let (package, example) = match text.split_once(':') {
             Some(("pypi", name)) => {
                 (is_requirement(name.trim()).then(|| Self::Pypi(name.trim().to_owned())), "pypi:holidays>=0.50")
             }
@@ -90,17 +90,17 @@ impl TryFrom<String> for Extra {
                 (is_spec.then(|| Self::Conda(text.clone())), "scipy>=1.11, pypi:NAME or maven:GROUP:ARTIFACT:VERSION")
             }
         };
-        extra.ok_or_else(|| format!("`{text}` is not a package; write it like {example}"))
+        package.ok_or_else(|| format!("`{text}` is not a package; write it like {example}"))
     }
 }
 
-impl From<Extra> for String {
-    fn from(extra: Extra) -> Self {
-        extra.to_string()
+impl From<Package> for String {
+    fn from(package: Package) -> Self {
+        package.to_string()
     }
 }
 
-impl fmt::Display for Extra {
+impl fmt::Display for Package {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Conda(spec) => write!(formatter, "{spec}"),
@@ -110,68 +110,79 @@ impl fmt::Display for Extra {
     }
 }
 
+#[derive(Clone, Default)]
 pub struct Recipe {
     /// Its entry in the lock.
     pub name: String,
-    lists: Vec<&'static PackageList>,
-    pub extras: Vec<Extra>,
+    packages: Vec<Package>,
+    pub(super) lists: Vec<PackageList>,
+    /// Those that the stack file names.
+    added: Vec<Package>,
+    /// By the connector that each provides.
+    pub plugins: BTreeMap<String, Placement>,
 }
 
 impl Recipe {
-    pub fn of_tool(name: &str) -> Self {
-        Self { name: name.to_owned(), lists: vec![&catalog().tools[name]], extras: Vec::new() }
+    pub fn new(name: &str, packages: &[Package]) -> Self {
+        Self { name: name.to_owned(), packages: packages.to_vec(), ..Self::default() }
     }
 
-    pub fn of_component(component: &Component, version: Option<&str>, extras: &[Extra]) -> Self {
-        let component = catalog().get(&component.name);
-        let chosen = component.versions.iter().find(|(name, _)| version.is_none_or(|version| version == *name));
-        let mut name = component.name.clone();
-        name.extend(chosen.map(|(version, _)| format!("-{version}")));
-        if !extras.is_empty() {
+    pub fn of_tool(name: &str, list: &PackageList) -> Self {
+        Self { lists: vec![list.clone()], ..Self::new(name, &[]) }
+    }
+
+    pub fn with_added(mut self, packages: &[Package]) -> Self {
+        if !packages.is_empty() {
             // Stack files in one folder share a lock, and may add different packages.
-            name += &format!("{WITH_EXTRAS}{:.8}", files::fingerprint(&extras));
+            self.name += &format!("{WITH_ADDED}{:.8}", files::fingerprint(&packages));
+            self.added = packages.to_vec();
         }
-        let lists = [&component.packages].into_iter().chain(chosen.map(|(_, list)| list)).collect();
-        Self { name, lists, extras: extras.to_vec() }
+        self
     }
 
-    /// Every version of every component, and every tool.
-    pub fn all_of_the_catalog() -> impl Iterator<Item = Self> {
-        let components = catalog().components().filter(|component| component.has_runtime()).flat_map(|component| {
-            let versions = component.versions.keys().skip(1).map(|version| Some(version.as_str()));
-            [None].into_iter().chain(versions).map(|version| Self::of_component(component, version, &[]))
-        });
-        components.chain(catalog().tools.keys().map(|name| Self::of_tool(name)))
+    /// Whether the stack file has added to it, so that it may ask for what does not exist.
+    pub fn is_amended(&self) -> bool {
+        !(self.added.is_empty() && self.plugins.is_empty())
+    }
+
+    pub fn packages(&self) -> impl Iterator<Item = &Package> {
+        self.packages.iter().chain(&self.added)
     }
 
     pub fn conda_specs(&self, platform: Platform) -> Vec<String> {
+        let conda = |packages: &[Package]| -> Vec<_> {
+            packages.iter().filter(|package| matches!(package, Package::Conda(_))).map(Package::to_string).collect()
+        };
         let listed = self
             .lists
             .iter()
             .flat_map(|list| list.conda.iter().chain(list.conda_on_linux.iter().filter(|_| platform.is_linux())));
-        let added =
-            self.extras.iter().filter_map(|extra| if let Extra::Conda(spec) = extra { Some(spec) } else { None });
-        listed.chain(added).cloned().collect()
+        let mut specs = [conda(&self.packages), listed.cloned().collect(), conda(&self.added)].concat();
+        let is_python = |spec: &String| spec.split([' ', '=', '<', '>', '!', '~', '[']).next() == Some("python");
+        if self.packages().any(|package| matches!(package, Package::Pypi(_))) && !specs.iter().any(is_python) {
+            specs.push("python".to_owned());
+        }
+        specs
     }
 
     /// All that a solution depends on.
     pub fn specs(&self, platform: Platform) -> Vec<String> {
-        let others = self.extras.iter().filter(|extra| !matches!(extra, Extra::Conda(_))).map(Extra::to_string);
+        let others = self.packages().filter(|package| !matches!(package, Package::Conda(_))).map(Package::to_string);
         self.conda_specs(platform).into_iter().chain(others).collect()
     }
 
     /// The exact version asked of a conda package.
-    pub fn version_of(&self, package: &str) -> Option<&'static str> {
+    pub fn version_of(&self, package: &str) -> Option<&str> {
         let mut specs = self.lists.iter().flat_map(|list| &list.conda);
         specs.find_map(|spec| spec.strip_prefix(package)?.strip_prefix(" =="))
     }
 
-    pub fn own_files(&self) -> Vec<&'static OwnFiles> {
-        self.lists.iter().flat_map(|list| &list.own).collect()
+    pub fn own_files(&self) -> Vec<OwnFiles> {
+        self.lists.iter().flat_map(|list| list.own.clone()).collect()
     }
 
     pub fn placements(&self) -> impl Iterator<Item = &Placement> {
-        self.lists.iter().flat_map(|list| &list.maven)
+        self.lists.iter().flat_map(|list| &list.maven).chain(self.plugins.values())
     }
 }
 
@@ -182,7 +193,7 @@ mod tests {
     #[test]
     fn a_package_is_a_name_and_never_an_option_or_markup() {
         for good in ["pandas", "scipy >=1.11", "pypi:holidays[x]==0.5", "maven:a.b:c_2.12:1.0"] {
-            assert_eq!(Extra::try_from(good.to_owned()).unwrap().to_string(), good);
+            assert_eq!(Package::try_from(good.to_owned()).unwrap().to_string(), good);
         }
         let bad = [
             "",
@@ -195,6 +206,6 @@ mod tests {
             "maven:a:<b>:1",
             "maven:a:..:1",
         ];
-        assert!(bad.iter().all(|text| Extra::try_from((*text).to_owned()).is_err()));
+        assert!(bad.iter().all(|text| Package::try_from((*text).to_owned()).is_err()));
     }
 }

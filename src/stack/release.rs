@@ -1,15 +1,15 @@
-//! Other people's Helm charts: those of the catalog, and those listed under `releases:`.
+//! Other people's Helm charts: those of built-in components, and those listed under `releases:`.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::catalog::Component;
+use super::built_in::BuiltIn;
+use super::component::{Component, Template};
 use super::model::{ListedRelease, Object, Settings, Values};
-use crate::base::embedded::VALUES;
+
 use crate::base::yaml;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,9 +26,9 @@ impl Chart {
         self.repo.is_some() || self.name.starts_with("oci://")
     }
 
-    /// The catalog's chart, as the component's settings amend it.
-    pub fn of_component(component: &Component, settings: &Settings) -> Option<Self> {
-        let usual = component.chart.clone()?;
+    /// As the component's settings amend it.
+    pub fn of_built_in(built_in: &BuiltIn, settings: &Settings) -> Option<Self> {
+        let usual = built_in.chart.clone()?;
         Some(Self {
             repo: settings.repo.clone().or(usual.repo.filter(|_| settings.chart.is_none())),
             name: settings.chart.clone().unwrap_or(usual.name),
@@ -51,7 +51,7 @@ impl fmt::Display for Chart {
 /// One file of Helm values.
 pub enum Layer {
     Yaml(String),
-    Template { name: String, source: String },
+    Template(Template),
 }
 
 impl Layer {
@@ -63,7 +63,7 @@ impl Layer {
     fn read(path: &Path) -> Result<Self> {
         let source = yaml::read_text(path)?;
         Ok(match path.extension().is_some_and(|extension| extension == "j2") {
-            true => Self::Template { name: path.display().to_string(), source },
+            true => Self::Template(Template { name: path.display().to_string(), source }),
             false => Self::Yaml(source),
         })
     }
@@ -81,19 +81,18 @@ pub struct Release {
 }
 
 impl Release {
-    pub fn of_component(component: &Component, settings: &Settings) -> Result<Self> {
-        let name = format!("{}.yaml.j2", component.name);
-        let source = VALUES.get_file(&name).and_then(|file| file.contents_utf8()).unwrap_or_default().to_owned();
+    pub fn of_component(component: &Component, chart: Option<Chart>) -> Result<Self> {
+        let settings = &component.settings;
         Ok(Self {
             name: component.name.clone(),
             namespace: component.namespace.clone(),
-            chart: Chart::of_component(component, settings).filter(|_| !settings.installed),
-            values: vec![Layer::Template { name, source }, Layer::inline(&settings.values)?],
+            chart: chart.filter(|_| !settings.installed),
+            values: vec![Layer::Template(component.template.clone()), Layer::inline(&settings.values)?],
             needs: Vec::new(),
         })
     }
 
-    pub fn of_listed(name: &str, listed: &ListedRelease, folder: &Path) -> Result<Self> {
+    pub fn of_listed(name: &str, listed: &ListedRelease, needs: Vec<String>, folder: &Path) -> Result<Self> {
         let values = listed.values.iter().map(|values| match values {
             Values::File(path) => Layer::read(&folder.join(path)),
             Values::Inline(values) => Layer::inline(values),
@@ -103,35 +102,7 @@ impl Release {
             namespace: listed.namespace.as_deref().unwrap_or(name).to_owned(),
             chart: Some(Chart::of_listed(listed)),
             values: values.collect::<Result<_>>()?,
-            needs: listed.needs.clone(),
+            needs,
         })
     }
-}
-
-/// Each after the releases that it needs, and then those that can never start because their needs go in a circle.
-pub fn in_order(listed: &BTreeMap<String, ListedRelease>) -> (Vec<&str>, Vec<&str>) {
-    let (mut ordered, mut waiting) = (Vec::new(), listed.iter().collect::<BTreeMap<_, _>>());
-    loop {
-        let ready = waiting.iter().filter(|(_, release)| release.needs.iter().all(|need| !waiting.contains_key(need)));
-        let ready: Vec<&String> = ready.map(|(name, _)| *name).collect();
-        if ready.is_empty() {
-            return (ordered, waiting.into_keys().map(String::as_str).collect());
-        }
-        for name in ready {
-            waiting.remove(name);
-            ordered.push(name.as_str());
-        }
-    }
-}
-
-/// Some releases that each need the next, ending with the first again.
-pub fn cycle(listed: &BTreeMap<String, ListedRelease>) -> Option<Vec<&str>> {
-    let blocked = in_order(listed).1;
-    let mut walk = Vec::new();
-    let mut next = *blocked.first()?;
-    while !walk.contains(&next) {
-        walk.push(next);
-        next = listed[next].needs.iter().find(|need| blocked.contains(&need.as_str()))?;
-    }
-    Some(walk.into_iter().skip_while(|name| *name != next).chain([next]).collect())
 }

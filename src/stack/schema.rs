@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 
-use super::catalog::catalog;
+use super::built_in::BuiltIns;
 use super::model::StackFile;
 
 pub const FILE_NAME: &str = "lakehouse.schema.json";
@@ -23,13 +23,10 @@ pub fn text() -> String {
     let mut schema = generator.into_root_schema_for::<StackFile>().to_value();
     let every_setting =
         schema["definitions"].as_object_mut().and_then(|all| all.remove("Settings")).unwrap_or_default();
-    let components = catalog().components().map(|component| {
+    let components = BuiltIns::load().components.into_iter().map(|(name, component)| {
         let own: Value =
             component.settings.iter().map(|key| (key.clone(), every_setting["properties"][key].clone())).collect();
-        (
-            component.name.clone(),
-            json!({ "type": ["object", "null"], "properties": own, "additionalProperties": false }),
-        )
+        (name, json!({ "type": ["object", "null"], "properties": own, "additionalProperties": false }))
     });
     schema["properties"]["components"] =
         json!({ "type": "object", "properties": components.collect::<Value>(), "additionalProperties": false });

@@ -1,45 +1,47 @@
-//! A stack's secrets: generated once, and readable only by its owner.
+//! A stack's secrets: each generated once, and readable only by its owner.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::random_hex;
 use crate::base::error::Problem;
 use crate::base::files;
-use crate::stack::service::SecretName;
+use crate::stack::Stack;
 
 const FILE: &str = "credentials.json";
 
-/// Deliberately not `Debug`.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub struct Credentials {
-    s3_access_key: String,
-    s3_secret_key: String,
-    postgres_password: String,
-}
+/// By key. Deliberately not `Debug`.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Credentials(BTreeMap<String, String>);
 
 impl Credentials {
-    pub fn generate() -> Self {
-        Self {
-            s3_access_key: random_hex::<10>(),
-            s3_secret_key: random_hex::<20>(),
-            postgres_password: random_hex::<20>(),
+    /// Generates those that the stack's components declare, and returns whether there were any. None is ever
+    /// removed, as data may be locked with it.
+    pub fn add_missing(&mut self, stack: &Stack) -> bool {
+        let before = self.0.len();
+        for secret in stack.possible_components().flat_map(|component| component.secrets.values()) {
+            self.0.entry(secret.key.clone()).or_insert_with(|| random_hex(secret.length));
         }
+        self.0.len() > before
     }
 
-    pub fn create(folder: &Path) -> Result<()> {
-        if folder.join(FILE).exists() {
-            return Ok(());
-        }
-        // Only a stack that has run has any of these.
-        if folder.join(super::DATA_MARKS).exists() {
-            return Self::read(folder).map(drop);
-        }
-        files::write_json(&folder.join(FILE), &Self::generate())
+    /// For a folder that may have none yet.
+    pub fn create(folder: &Path, stack: &Stack) -> Result<()> {
+        // Only a stack that has run has any marks.
+        let has_any = folder.join(FILE).exists() || folder.join(super::DATA_MARKS).exists();
+        if has_any { Self::read(folder)? } else { Self::default() }.store_complete(folder, stack)
+    }
+
+    /// A file that is gone stays so, for `read` to explain.
+    pub fn extend(folder: &Path, stack: &Stack) -> Result<()> {
+        files::read_json::<Self>(&folder.join(FILE))?.map_or(Ok(()), |stored| stored.store_complete(folder, stack))
+    }
+
+    fn store_complete(mut self, folder: &Path, stack: &Stack) -> Result<()> {
+        if self.add_missing(stack) { files::write_json(&folder.join(FILE), &self) } else { Ok(()) }
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
@@ -57,22 +59,13 @@ impl Credentials {
         Ok(files::read_json(&path)?.ok_or_else(lost)?)
     }
 
-    pub fn get(&self, name: SecretName) -> &str {
-        match name {
-            SecretName::S3AccessKey => &self.s3_access_key,
-            SecretName::S3SecretKey => &self.s3_secret_key,
-            SecretName::PostgresPassword => &self.postgres_password,
-        }
-    }
-
-    pub fn all(&self) -> BTreeMap<SecretName, &str> {
-        [SecretName::S3AccessKey, SecretName::S3SecretKey, SecretName::PostgresPassword]
-            .map(|name| (name, self.get(name)))
-            .into()
+    pub fn get(&self, key: &str) -> Result<&str> {
+        let missing = || Problem::failure(format!("the secret {key} has not been made yet")).hint("run `lakehouse up`");
+        self.0.get(key).map(String::as_str).with_context(missing)
     }
 
     /// For text that other programs wrote.
     pub fn mask(&self, text: &str) -> String {
-        self.all().into_iter().fold(text.to_owned(), |text, (name, value)| text.replace(value, &format!("[{name}]")))
+        self.0.iter().fold(text.to_owned(), |text, (key, value)| text.replace(value, &format!("[{key}]")))
     }
 }

@@ -1,10 +1,13 @@
 //! Where state, data and downloads are kept.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
+
+use crate::base::files;
 
 #[derive(Clone)]
 pub struct Folders {
@@ -23,8 +26,17 @@ impl Folders {
         Ok(Self { home: folder("LAKEHOUSE_HOME", Xdg::data_dir)?, cache: folder("LAKEHOUSE_CACHE", Xdg::cache_dir)? })
     }
 
-    pub fn stacks(&self) -> PathBuf {
+    fn stacks(&self) -> PathBuf {
         self.home.join("stacks")
+    }
+
+    /// Of each folder that may hold a stack's state.
+    pub fn stack_names(&self) -> Result<BTreeSet<String>> {
+        let entries = files::if_present(fs_err::read_dir(self.stacks()))?.into_iter().flatten().flatten();
+        Ok(entries
+            .filter(|entry| entry.path().is_dir())
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect())
     }
 
     /// Apart from the stack's own folder, which a purge deletes.

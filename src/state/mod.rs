@@ -4,6 +4,7 @@ mod credentials;
 mod folders;
 pub mod ports;
 mod project;
+mod routing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,13 +16,14 @@ pub use self::credentials::Credentials;
 pub use self::folders::Folders;
 use self::ports::Ports;
 pub use self::project::Project;
+use self::routing::Routing;
 use crate::base::error::Problem;
 use crate::base::files;
 use crate::base::format;
-use crate::stack::Stack;
 use crate::stack::model::{Cluster, TargetName};
+use crate::stack::{Component, Stack};
 
-const FORMAT: u64 = 1;
+const FORMAT: u64 = 2;
 const FILE: &str = "state.json";
 const DATA_MARKS: &str = "made";
 
@@ -39,31 +41,77 @@ pub struct State {
     /// Every target that may hold data.
     pub used_targets: BTreeSet<TargetName>,
     pub ports: Ports,
+    #[serde(default)]
+    pub routing: Routing,
+    /// Every service that may have been started, on any target, each after those that it needs.
+    #[serde(default)]
+    pub services: Vec<ServiceRecord>,
+}
+
+/// Enough to stop a service, whatever has become of its definition.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ServiceRecord {
+    pub name: String,
+    pub namespace: String,
+    pub stop_signal: String,
+}
+
+impl From<&Component> for ServiceRecord {
+    fn from(service: &Component) -> Self {
+        Self {
+            name: service.name.clone(),
+            namespace: service.namespace.clone(),
+            stop_signal: service.stop_signal.clone(),
+        }
+    }
 }
 
 impl State {
     pub fn new(stack: &Stack) -> Self {
         Self {
             version: FORMAT,
-            id: random_hex::<8>(),
+            id: random_hex(16),
             owner: stack.folder.clone(),
             target: stack.cluster.target,
             declared: stack.cluster.clone(),
             used_targets: BTreeSet::new(),
             ports: Ports::default(),
+            routing: Routing::default(),
+            services: Vec::new(),
         }
     }
 
     pub fn read(folder: &Path) -> Result<Option<Self>> {
-        format::read(&folder.join(FILE), FORMAT)
+        format::read::<Self>(&folder.join(FILE), FORMAT)?.map(Self::migrated).transpose()
+    }
+
+    /// Format 1 knew only the built-in components, and did not say which of them it had started.
+    fn migrated(mut self) -> Result<Self> {
+        if self.version == 1 {
+            let empty = Stack::of_name("", PathBuf::new())?;
+            let known = || empty.possible_components().filter(|component| self.ports.covers(component));
+            self.routing.allocate_missing(known())?;
+            self.services = known().filter(|component| component.is_service()).map(Into::into).collect();
+            self.version = FORMAT;
+        }
+        Ok(self)
+    }
+
+    /// Gives each listener its ports, and adds the stack's services to those recorded.
+    pub fn allocate(&mut self, stack: &Stack, folders: &Folders) -> Result<()> {
+        self.ports.pin(stack);
+        self.ports.choose_missing(stack, folders)?;
+        self.routing.allocate_missing(stack.possible_components())?;
+        // Those that have left go last, as only they can need each other.
+        self.services.retain(|service| stack.find_component(&service.name).is_none());
+        self.services.splice(..0, stack.services().map(Into::into));
+        Ok(())
     }
 
     /// Of every stack of this user's that can be read, by name.
     pub fn all(folders: &Folders) -> Result<BTreeMap<String, Self>> {
-        let entries = files::if_present(fs_err::read_dir(folders.stacks()))?.into_iter().flatten().flatten();
-        let named =
-            entries.filter_map(|entry| Some((entry.file_name().into_string().ok()?, Self::read(&entry.path()).ok()??)));
-        Ok(named.collect())
+        let read = |name: String| Self::read(&folders.stack(&name)).ok()?.map(|state| (name, state));
+        Ok(folders.stack_names()?.into_iter().filter_map(read).collect())
     }
 
     /// The state goes last, since it is how a second try finds the rest.
@@ -135,8 +183,9 @@ impl DataMark {
     }
 }
 
-pub fn random_hex<const BYTES: usize>() -> String {
-    hex::encode(rand::random::<[u8; BYTES]>())
+pub fn random_hex(digits: usize) -> String {
+    let bytes: Vec<u8> = rand::random_iter().take(digits.div_ceil(2)).collect();
+    hex::encode(bytes)[..digits].to_owned()
 }
 
 #[cfg(test)]
@@ -149,6 +198,24 @@ mod tests {
             "{{version: 1, name: a, cluster: {{target: {target}}}, components: {{minio: {{}}}}}}"
         ))
         .unwrap()
+    }
+
+    #[test]
+    fn format_1_keeps_the_ports_and_addresses_that_its_cluster_has() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1/home/stacks/old");
+        let state = State::read(&folder).unwrap().unwrap();
+        assert_eq!(
+            serde_json::json!(state.routing),
+            serde_json::json!({
+                "node_ports": {
+                    "minio.api": 31000, "minio.console": 31001, "postgres.sql": 31432,
+                    "hive-metastore.thrift": 31083, "trino.http": 30080, "ingress-nginx.http": 30088,
+                },
+                "hosts": { "minio": 20, "postgres": 52, "hive-metastore": 103, "trino": 100 },
+            })
+        );
+        let names = Vec::from_iter(state.services.iter().map(|service| &service.name));
+        assert_eq!(names, ["minio", "postgres", "hive-metastore", "trino"]);
     }
 
     #[test]

@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Folders, State};
 use crate::base::error::Problem;
-use crate::stack::Stack;
-use crate::stack::catalog::{Component, catalog};
+use crate::stack::{Component, Stack};
 
 /// Clear of well-known ports, and below those that systems hand to outgoing connections.
 const CANDIDATES: Range<u16> = 20000..30000;
@@ -20,7 +19,7 @@ const CANDIDATES: Range<u16> = 20000..30000;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ports(BTreeMap<String, u16>);
 
-fn key(component: &str, listener: &str) -> String {
+pub(super) fn key(component: &str, listener: &str) -> String {
     format!("{component}.{listener}")
 }
 
@@ -34,20 +33,24 @@ impl Ports {
         format!("{}:{}", Ipv4Addr::LOCALHOST, self.get(&component.name, listener))
     }
 
-    pub fn pin(&mut self, stack: &Stack) -> Result<()> {
+    pub fn covers(&self, component: &Component) -> bool {
+        component.listeners.keys().all(|listener| self.0.contains_key(&key(&component.name, listener)))
+    }
+
+    pub fn pin(&mut self, stack: &Stack) {
         for component in stack.components() {
-            for (listener, port) in &stack.require(&component.name)?.1.ports {
+            for (listener, port) in &component.settings.ports {
                 self.0.retain(|_, chosen| chosen != port);
                 self.0.insert(key(&component.name, listener), *port);
             }
         }
-        Ok(())
     }
 
-    /// Covers the whole catalog, because a kind cluster's port mappings are fixed when it is created.
-    pub fn choose_missing(&mut self, folders: &Folders) -> Result<()> {
-        let listeners =
-            catalog().components().flat_map(|owner| owner.ports.keys().map(|listener| key(&owner.name, listener)));
+    /// Also for the built-in components that the stack leaves out, so that adding one needs no new kind cluster.
+    pub fn choose_missing(&mut self, stack: &Stack, folders: &Folders) -> Result<()> {
+        let listeners = stack
+            .possible_components()
+            .flat_map(|owner| owner.listeners.keys().map(|listener| key(&owner.name, listener)));
         let missing: Vec<String> = listeners.filter(|key| !self.0.contains_key(key)).collect();
         if missing.is_empty() {
             return Ok(());
@@ -67,7 +70,7 @@ impl Ports {
 
     /// Without this, another program's listener would pass for ours.
     pub fn require_free(&self, component: &Component) -> Result<()> {
-        for listener in component.ports.keys() {
+        for listener in component.listeners.keys() {
             let name = &component.name;
             let port = self.get(&component.name, listener);
             bind(port).with_context(|| {

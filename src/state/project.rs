@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
+use crate::base::error::Problem;
 use crate::base::events::Reporter;
 use crate::base::files;
-use crate::packages::Packages;
-use crate::stack::Stack;
+use crate::packages::{LockMode, Packages};
+use crate::stack::{Stack, name_fault, worktree};
 use crate::state::{Folders, State};
 
 pub struct Project {
@@ -20,8 +21,24 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn new(stack: Stack, folders: Folders, frozen_lock: bool, reporter: Reporter) -> Self {
-        let packages = Packages::new(&folders.cache, &stack.folder, frozen_lock);
+    /// Gives the stack the name that LAKEHOUSE_NAME or its worktree calls for.
+    pub fn open(mut stack: Stack, folders: Folders, lock_mode: LockMode, reporter: Reporter) -> Result<Self> {
+        if let Some(name) = std::env::var("LAKEHOUSE_NAME").ok().filter(|name| !name.is_empty()) {
+            if let Some(fault) = name_fault(&name) {
+                bail!(Problem::input(format!("LAKEHOUSE_NAME: {fault}")));
+            }
+            stack.name = name;
+        } else if let Some(name) = worktree::stack_name(&stack.name, &stack.folder)
+            // A stack that this worktree has under the plain name stays its own.
+            && State::read(&folders.stack(&stack.name))?.is_none_or(|state| state.owner != stack.folder)
+        {
+            stack.name = name;
+        }
+        Ok(Self::new(stack, folders, lock_mode, reporter))
+    }
+
+    fn new(stack: Stack, folders: Folders, lock_mode: LockMode, reporter: Reporter) -> Self {
+        let packages = Packages::new(&folders.cache, &stack, lock_mode);
         Self { stack, folders, packages, reporter }
     }
 
@@ -58,10 +75,9 @@ impl Project {
         Ok(())
     }
 
-    /// Enough of one of `other_stacks` to see whether it runs.
-    pub fn other_stack(&self, name: &str) -> Result<Self> {
-        let stack = Stack::of_name(name, self.stack.folder.clone())?;
-        Ok(Self::new(stack, self.folders.clone(), true, self.reporter.clone()))
+    /// Enough of a stack to see it and to take it down, with no need of its file.
+    pub fn of_name(name: &str, owner: PathBuf, folders: &Folders, reporter: &Reporter) -> Result<Self> {
+        Ok(Self::new(Stack::of_name(name, owner)?, folders.clone(), LockMode::InMemory, reporter.clone()))
     }
 
     /// Held by any command that changes the stack. Those that only read it never wait.

@@ -18,6 +18,9 @@
     echo "FATAL $0 held the data of {{ $.Release.Name }}, and is gone: $LAKEHOUSE_DATA_HINT"
     exit 1
   fi
+{{- if eq . $.Values.paths.data }}
+  mkdir -p -m 700 "$0"
+{{- end }}
   exec "$@"
 - {{ include "literal" . }}
 {{- end }}
@@ -39,7 +42,7 @@ env:
 {{- range $name, $key := .Values.service.secret_env }}
   - name: {{ $name | toJson }}
     valueFrom:
-      secretKeyRef: { name: {{ $.Values.secret }}, key: {{ $key }} }
+      secretKeyRef: { name: {{ $.Values.secret }}, key: {{ $key | toJson }} }
 {{- end }}
 {{- if .Values.holds }}
   - name: LAKEHOUSE_DATA_HINT
@@ -51,7 +54,11 @@ volumeMounts:
 {{- if .Values.service.secret_files }}
   - { name: secrets, mountPath: {{ .Values.paths.secrets }}, readOnly: true }
 {{- end }}
-{{- if .Values.claim }}
-  - { name: data, mountPath: {{ .Values.paths.data }} }
+{{- end }}
+
+{{/* Follows "container", which ends within `volumeMounts`. Workers may be on other nodes, and have no volume. */}}
+{{- define "dataMount" -}}
+{{- if .Values.claim -}}
+- { name: data, mountPath: {{ .Values.mount }} }
 {{- end }}
 {{- end }}

@@ -12,7 +12,7 @@ securityContext:
 volumes:
   - name: config
     configMap:
-      name: {{ .Release.Name }}
+      name: {{ .Release.Name | toJson }}
       items:
 {{- range $path, $_ := .Values.service.files }}
         - { key: {{ include "fileKey" $path }}, path: {{ $path | toJson }} }

@@ -1,7 +1,8 @@
+{{- if .Values.ports }}
 apiVersion: v1
 kind: Service
 metadata:
-  name: {{ .Release.Name }}
+  name: {{ .Release.Name | toJson }}
 spec:
   type: {{ .Values.type }}
 {{- with .Values.address }}
@@ -10,13 +11,14 @@ spec:
   # With one pod there is nowhere else to send traffic, and its route can be made while it starts.
   publishNotReadyAddresses: true
   selector:
-    app.kubernetes.io/name: {{ .Release.Name }}
+    app.kubernetes.io/name: {{ .Release.Name | toJson }}
     lakehouse/worker: "false"
   ports:
 {{- range .Values.ports }}
-    - name: {{ .name }}
+    - name: {{ .name | toJson }}
       port: {{ .port }}
 {{- with .nodePort }}
       nodePort: {{ . }}
+{{- end }}
 {{- end }}
 {{- end }}

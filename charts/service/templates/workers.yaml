@@ -4,7 +4,7 @@ kind: Deployment
 metadata:
   name: {{ $.Release.Name }}-worker
   labels: &labels
-    app.kubernetes.io/name: {{ $.Release.Name }}
+    app.kubernetes.io/name: {{ $.Release.Name | toJson }}
     lakehouse/worker: "true"
 spec:
   replicas: {{ .count }}

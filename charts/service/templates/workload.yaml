@@ -2,14 +2,14 @@
 apiVersion: apps/v1
 kind: {{ if .Values.claim }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
-  name: {{ .Release.Name }}
+  name: {{ .Release.Name | toJson }}
   labels: &labels
-    app.kubernetes.io/name: {{ .Release.Name }}
+    app.kubernetes.io/name: {{ .Release.Name | toJson }}
     lakehouse/worker: "false"
 spec:
   replicas: 1
 {{- if .Values.claim }}
-  serviceName: {{ .Release.Name }}
+  serviceName: {{ .Release.Name | toJson }}
   # The default policy never replaces a pod that is not ready, so a bad setting could not be undone.
   podManagementPolicy: Parallel
 {{- else }}
@@ -26,7 +26,7 @@ spec:
       nodeSelector: {{ .Values.nodes | toJson }}
       initContainers:
 {{- range $service.setup }}
-        - name: {{ .name }}
+        - name: {{ printf "setup-%s" .name }}
           command:
             {{- include "unlessDataIsGone" $ | nindent 12 }}
 {{- if .creates }}
@@ -39,9 +39,10 @@ spec:
             - {{ include "literal" . }}
 {{- end }}
           {{- include "container" $ | nindent 10 }}
+          {{- include "dataMount" $ | nindent 12 }}
 {{- end }}
       containers:
-        - name: {{ .Release.Name }}
+        - name: {{ .Release.Name | toJson }}
           command:
             {{- include "unlessDataIsGone" . | nindent 12 }}
 {{- range $service.command }}
@@ -63,6 +64,7 @@ spec:
             exec: { command: {{ . | toJson }} }
 {{- end }}
           {{- include "container" . | nindent 10 }}
+          {{- include "dataMount" . | nindent 12 }}
       {{- include "pod" . | nindent 6 }}
 {{- if .Values.claim }}
         - name: data

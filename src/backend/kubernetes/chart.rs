@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::helm::{Helm, Installation};
 use crate::base::events::Step;
 use crate::base::files;
-use crate::stack::catalog::catalog;
+
 use crate::stack::release::Chart;
 use crate::state::Project;
 
@@ -80,13 +80,13 @@ pub async fn images(
     installation: &Installation<'_>,
     revision: &str,
     helm: &Helm,
-    cache: &Path,
+    project: &Project,
 ) -> Result<BTreeSet<String>> {
-    let remembered = cache.join("charts").join(format!("{revision}.images.json"));
+    let remembered = project.packages.cache.join("charts").join(format!("{revision}.images.json"));
     if let Some(images) = files::read_json(&remembered)? {
         return Ok(images);
     }
-    let version = catalog().node_image.split([':', '@']).nth(1).unwrap_or_default();
+    let version = project.stack.built_ins.base_images.node.split([':', '@']).nth(1).unwrap_or_default();
     let mut images = BTreeSet::new();
     objects(&helm.template(installation, version).await?)?.iter().for_each(|object| gather_images(object, &mut images));
     files::write_json(&remembered, &images)?;

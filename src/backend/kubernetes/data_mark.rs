@@ -8,9 +8,9 @@ use kube::Api;
 use kube::api::DeleteParams;
 use serde_json::json;
 
+use super::Cluster;
 use super::api::if_found;
-use super::{Host, Kubernetes};
-use crate::stack::catalog::Component;
+use crate::stack::Component;
 use crate::state::DataMark;
 
 /// `charts/service` names it and its key too.
@@ -18,40 +18,35 @@ fn name(component: &Component) -> String {
     format!("{}-has-data", component.name)
 }
 
-impl Kubernetes<'_> {
-    async fn marks(&self, component: &Component) -> Result<Api<ConfigMap>> {
-        Ok(self.cluster().await?.within(&self.namespace(&component.namespace)))
-    }
+async fn marks(cluster: &Cluster<'_>, component: &Component) -> Result<Api<ConfigMap>> {
+    Ok(cluster.connection().await?.within(&cluster.namespace(&component.namespace)))
+}
 
-    pub(super) async fn set_data_mark(&self, component: &Component) -> Result<()> {
-        let name = name(component);
-        let namespace = self.namespace(&component.namespace);
-        let hint = match &self.host {
-            Host::Kind(kind) => {
-                kind.data_mark(component).set()?;
-                kind.data_mark(component).hint()
-            }
-            Host::Existing(_) => DataMark::hint_for(format!("the ConfigMap {name} in {namespace}")),
-        };
-        let metadata = json!({ "name": name, "namespace": namespace });
-        let mark = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": { "hint": hint } });
-        self.cluster().await?.apply([mark]).await.map(drop)
-    }
+pub async fn set(cluster: &Cluster<'_>, component: &Component) -> Result<()> {
+    let name = name(component);
+    let namespace = cluster.namespace(&component.namespace);
+    let hint = match cluster.provider.lasting_mark(&component.name) {
+        Some(mark) => mark.set().map(|()| mark.hint())?,
+        None => DataMark::hint_for(format!("the ConfigMap {name} in {namespace}")),
+    };
+    let metadata = json!({ "name": name, "namespace": namespace });
+    let mark = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": { "hint": hint } });
+    cluster.connection().await?.apply([mark]).await.map(drop)
+}
 
-    pub(super) async fn find_data_mark(&self, component: &Component) -> Result<Option<String>> {
-        Ok(match &self.host {
-            Host::Kind(kind) => kind.data_mark(component).hint_if_set(),
-            Host::Existing(_) => {
-                let mark = self.marks(component).await?.get_opt(&name(component)).await?;
-                mark.and_then(|mark| mark.data?.remove("hint"))
-            }
-        })
+/// Returns its hint.
+pub async fn find(cluster: &Cluster<'_>, component: &Component) -> Result<Option<String>> {
+    if let Some(mark) = cluster.provider.lasting_mark(&component.name) {
+        return Ok(mark.hint_if_set());
     }
+    let mark = marks(cluster, component).await?.get_opt(&name(component)).await?;
+    Ok(mark.and_then(|mark| mark.data?.remove("hint")))
+}
 
-    pub(super) async fn copy_data_mark(&self, component: &Component, mark: &DataMark) -> Result<()> {
-        if mark.is_set() {
-            return self.set_data_mark(component).await;
-        }
-        if_found(self.marks(component).await?.delete(&name(component), &DeleteParams::default()).await).map(drop)
+pub async fn copy_to_cluster(cluster: &Cluster<'_>, component: &Component) -> Result<()> {
+    let Some(mark) = cluster.provider.lasting_mark(&component.name) else { return Ok(()) };
+    if mark.is_set() {
+        return set(cluster, component).await;
     }
+    if_found(marks(cluster, component).await?.delete(&name(component), &DeleteParams::default()).await).map(drop)
 }

@@ -14,6 +14,7 @@ use super::record::{HelmRecord, REVISION_LABEL};
 use crate::base::error::Problem;
 use crate::base::tool;
 
+#[derive(Clone)]
 pub enum Access {
     Kubeconfig(PathBuf),
     /// In the user's own kubeconfig.
@@ -76,13 +77,13 @@ impl Helm {
     /// With no `wait`, returns once the objects are applied.
     pub async fn install(
         &self,
-        cluster: &Connection,
+        connection: &Connection,
         installation: &Installation<'_>,
         revision: &str,
         wait: bool,
     ) -> Result<()> {
         let Installation { name, namespace, .. } = installation;
-        let latest = HelmRecord::latest(cluster, namespace, name).await?;
+        let latest = HelmRecord::latest(connection, namespace, name).await?;
         if latest.as_ref().is_some_and(|record| record.revision.is_none()) {
             bail!(
                 Problem::failure(format!("the release {name} in namespace {namespace} was not installed by lakehouse"))
@@ -90,12 +91,12 @@ impl Helm {
             );
         }
         if let Some(latest) = latest {
-            latest.delete_edited(cluster).await?;
+            latest.delete_edited(connection).await?;
         }
         // A killed Helm leaves a pending revision that blocks every later one. The stack's lock shows that
         // no Helm of ours is still at work.
         let pending = format!("owner=helm,name={name},status in (pending-install,pending-upgrade,pending-rollback)");
-        cluster.within::<Secret>(namespace).delete_collection(&DeleteParams::default(), &labelled(&pending)).await?;
+        connection.within::<Secret>(namespace).delete_collection(&DeleteParams::default(), &labelled(&pending)).await?;
 
         let label = format!("--labels={REVISION_LABEL}={revision}");
         let mut options = vec!["upgrade", "--install", "--skip-crds", "--history-max=3", "--timeout=10m", &label];

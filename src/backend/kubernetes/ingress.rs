@@ -1,8 +1,10 @@
 //! Serves services and Spark UIs under `*.localhost` names, on one loopback port.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use async_trait::async_trait;
 use k8s_openapi::api::networking::v1::Ingress;
 use kube::ResourceExt;
 use reqwest::header::HOST;
@@ -10,12 +12,13 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::api::labelled;
-use super::{Host, Kubernetes, drift};
+use super::{Cluster, drift};
+use crate::backend::Routes;
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::http;
 use crate::plan::{Action, Change};
-use crate::stack::catalog::{INGRESS, catalog};
+use crate::stack::Capability;
 
 /// Holds the name of the Service that an Ingress of ours leads to.
 const ROUTE_LABEL: &str = "lakehouse/route";
@@ -45,48 +48,81 @@ pub fn object(class: &str, name: &str, namespace: &str, service: &str, port: &st
     })
 }
 
-impl Kubernetes<'_> {
-    /// Never on an existing cluster, where anyone who reaches the controller could name these hosts.
-    pub(super) fn ingress_class(&self) -> Option<&str> {
-        let stack = &self.project.stack;
-        let class = stack.cluster.ingress_class.as_deref().or(stack.has(INGRESS).then_some("nginx"));
-        class.filter(|_| matches!(self.host, Host::Kind(_)))
-    }
+/// Never on an existing cluster, where anyone who reaches the controller could name these hosts.
+pub fn class<'a>(cluster: &Cluster<'a>) -> Option<&'a str> {
+    let stack = &cluster.project.stack;
+    let class = stack.cluster.ingress_class.as_deref().or(stack.has(Capability::Ingress).then_some("nginx"));
+    class.filter(|_| cluster.terms.is_dedicated)
+}
 
-    pub(super) fn ingress_host(&self, name: &str) -> String {
-        format!("{name}.localhost:{}", self.ports.get(INGRESS, "http"))
-    }
+fn port(cluster: &Cluster) -> u16 {
+    let ingress = cluster.project.stack.usual_provider(Capability::Ingress);
+    cluster.state.ports.get(&ingress.name, ingress.bound_listener())
+}
 
-    /// By host name.
-    pub(super) fn service_routes(&self) -> Vec<(&str, Value)> {
-        let routes =
-            self.project.stack.services().flat_map(|service| service.hosts.iter().map(move |route| (service, route)));
-        let routes = routes.filter_map(|(service, (listener, name))| {
-            Some((
-                name.as_str(),
-                object(self.ingress_class()?, name, &self.namespace(&service.namespace), &service.name, listener),
-            ))
-        });
-        routes.collect()
-    }
+/// Where the ingress serves `name`, if the stack has one.
+pub fn url(cluster: &Cluster, name: &str) -> Option<String> {
+    class(cluster).map(|_| format!("http://{}", authority(cluster, name)))
+}
 
-    async fn stray_routes(&self) -> Result<Vec<Ingress>> {
-        let (Host::Kind(_), Some(cluster)) = (&self.host, self.running_cluster().await?) else { return Ok(Vec::new()) };
-        let services: Vec<_> = catalog().services().map(|service| service.name.as_str()).collect();
-        let mut all = cluster
-            .all::<Ingress>()
-            .list(&labelled(&format!("{ROUTE_LABEL} in ({})", services.join(","))))
-            .await?
-            .items;
-        all.retain(|route| !self.service_routes().iter().any(|(name, _)| *name == route.name_any()));
-        Ok(all)
-    }
+fn authority(cluster: &Cluster<'_>, name: &str) -> String {
+    format!("{name}.localhost:{}", port(cluster))
+}
 
-    pub(super) async fn plan_routes(&self) -> Result<Vec<Change>> {
+/// By host name.
+pub fn service_routes<'a>(cluster: &Cluster<'a>) -> Vec<(&'a str, Value)> {
+    let routes =
+        cluster.project.stack.services().flat_map(|service| service.hosts().map(move |route| (service, route)));
+    let routes = routes.filter_map(|(service, (name, listener))| {
+        Some((name, object(class(cluster)?, name, &cluster.namespace(&service.namespace), &service.name, listener)))
+    });
+    routes.collect()
+}
+
+async fn stray_routes(cluster: &Cluster<'_>) -> Result<Vec<Ingress>> {
+    let services: Vec<_> = cluster.state.services.iter().map(|service| service.name.as_str()).collect();
+    let may_have_any = cluster.terms.is_dedicated && !services.is_empty();
+    let (true, Some(connection)) = (may_have_any, cluster.connection_if_running().await?) else {
+        return Ok(Vec::new());
+    };
+    let mut all =
+        connection.all::<Ingress>().list(&labelled(&format!("{ROUTE_LABEL} in ({})", services.join(",")))).await?.items;
+    all.retain(|route| !service_routes(cluster).iter().any(|(name, _)| *name == route.name_any()));
+    Ok(all)
+}
+
+/// A controller answers 404 for a host that it does not know yet, and 5xx while it has no pod for it.
+async fn wait_for_host(cluster: &Cluster<'_>, name: &str, step: &Step) -> Result<()> {
+    let port = port(cluster);
+    let deadline = Instant::now() + START_LIMIT;
+    loop {
+        let request = http::loopback().get(format!("http://127.0.0.1:{port}/")).header(HOST, authority(cluster, name));
+        let answer = match request.timeout(Duration::from_secs(3)).send().await.map(|response| response.status()) {
+            Ok(status) if status != 404 && !status.is_server_error() => return Ok(()),
+            Ok(status) => format!("answers {status}"),
+            Err(_) => "does not answer".to_owned(),
+        };
+        if Instant::now() > deadline {
+            bail!(Problem::failure(format!("the ingress {answer} at http://{}", authority(cluster, name)))
+                    .hint("its controller needs a NodePort Service on `{{ ingress_node_port }}`, and the class that the stack names"));
+        }
+        step.doing("waiting for the controller");
+        sleep(Duration::from_millis(250)).await;
+    }
+}
+
+pub struct Ingresses<'a> {
+    pub cluster: Rc<Cluster<'a>>,
+}
+
+#[async_trait(?Send)]
+impl Routes for Ingresses<'_> {
+    async fn observe(&self) -> Result<Vec<Change>> {
+        let cluster = &*self.cluster;
         let mut changes = Vec::new();
-        for (name, route) in self.service_routes() {
-            let live = match self.running_cluster().await? {
-                Some(cluster) => cluster.find(&route, "").await?,
+        for (name, route) in service_routes(cluster) {
+            let live = match cluster.connection_if_running().await? {
+                Some(connection) => connection.find(&route, "").await?,
                 None => None,
             };
             let change = Change::unless_present(format!("route {name}"), live.is_some());
@@ -96,7 +132,7 @@ impl Kubernetes<'_> {
             });
         }
         changes.extend(
-            self.stray_routes()
+            stray_routes(cluster)
                 .await?
                 .iter()
                 .map(|route| Change::new(format!("route {}", route.name_any()), Action::Delete)),
@@ -104,14 +140,15 @@ impl Kubernetes<'_> {
         Ok(changes)
     }
 
-    pub(super) async fn publish_services(&self, step: &Step) -> Result<()> {
-        let cluster = self.cluster().await?;
-        for route in self.stray_routes().await? {
-            cluster.delete_with_dependants(&serde_json::to_value(route)?).await?;
+    async fn apply(&self, step: &Step) -> Result<()> {
+        let cluster = &*self.cluster;
+        let connection = cluster.connection().await?;
+        for route in stray_routes(cluster).await? {
+            connection.delete_with_dependants(&serde_json::to_value(route)?).await?;
         }
-        let checks = self.service_routes().into_iter().map(async |(name, route)| {
-            cluster.apply([route]).await?;
-            self.wait_for_host(name, step).await
+        let checks = service_routes(cluster).into_iter().map(async |(name, route)| {
+            connection.apply([route]).await?;
+            wait_for_host(cluster, name, step).await
         });
         if !futures::future::try_join_all(checks).await?.is_empty() {
             step.done("answered");
@@ -119,24 +156,7 @@ impl Kubernetes<'_> {
         Ok(())
     }
 
-    /// A controller answers 404 for a host that it does not know yet, and 5xx while it has no pod for it.
-    async fn wait_for_host(&self, name: &str, step: &Step) -> Result<()> {
-        let port = self.ports.get(INGRESS, "http");
-        let deadline = Instant::now() + START_LIMIT;
-        loop {
-            let request =
-                http::loopback().get(format!("http://127.0.0.1:{port}/")).header(HOST, self.ingress_host(name));
-            let answer = match request.timeout(Duration::from_secs(3)).send().await.map(|response| response.status()) {
-                Ok(status) if status != 404 && !status.is_server_error() => return Ok(()),
-                Ok(status) => format!("answers {status}"),
-                Err(_) => "does not answer".to_owned(),
-            };
-            if Instant::now() > deadline {
-                bail!(Problem::failure(format!("the ingress {answer} at http://{}", self.ingress_host(name)))
-                    .hint("its controller needs a NodePort Service on `{{ ingress_node_port }}`, and the class that the stack names"));
-            }
-            step.doing("waiting for the controller");
-            sleep(Duration::from_millis(250)).await;
-        }
+    fn url(&self, host: &str) -> Option<String> {
+        url(&self.cluster, host)
     }
 }

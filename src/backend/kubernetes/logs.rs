@@ -15,13 +15,13 @@ use super::pods;
 use crate::backend::LineSink;
 
 /// Of each container that has run, in order.
-pub async fn read(cluster: &Connection, pod: &Pod, follow: bool, sink: LineSink<'_>) -> Result<()> {
-    let api = cluster.pods(&pod.namespace().unwrap_or_default());
+pub async fn read(connection: &Connection, pod: &Pod, follow: bool, sink: LineSink<'_>) -> Result<()> {
+    let api = connection.pods(&pod.namespace().unwrap_or_default());
     for container in pods::containers(pod) {
         let state = container.state.clone().unwrap_or_default();
         let has_crashed = container.last_state.as_ref().is_some_and(|last| last.terminated.is_some());
         if follow && state.running.is_some() {
-            follow_container(cluster, pod, &container.name, sink).await?;
+            follow_container(connection, pod, &container.name, sink).await?;
         } else if state.waiting.is_none() || has_crashed {
             // A container that was just restarted has not yet said what is wrong.
             let previous = has_crashed && state.running.is_some() && !container.ready;
@@ -42,8 +42,8 @@ async fn stream(api: &Api<Pod>, pod: &Pod, parameters: &LogParams, sink: LineSin
 }
 
 /// Until the container has ended, or its pod is gone.
-pub async fn follow_container(cluster: &Connection, pod: &Pod, container: &str, sink: LineSink<'_>) -> Result<()> {
-    let api = cluster.pod_streams(&pod.namespace().unwrap_or_default())?;
+pub async fn follow_container(connection: &Connection, pod: &Pod, container: &str, sink: LineSink<'_>) -> Result<()> {
+    let api = connection.pod_streams(&pod.namespace().unwrap_or_default())?;
     let mut position = Position::default();
     let mut failing_since = None;
     let mut has_ended = false;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::application::submission::SERVICE_ACCOUNT;
-use crate::stack::catalog::Component;
+use crate::stack::Component;
 use crate::state::Credentials;
 
 pub const SECRET: &str = "lakehouse-credentials";
@@ -19,7 +19,7 @@ pub fn secret(namespace: &str, credentials: &Credentials) -> Value {
         "apiVersion": "v1",
         "kind": "Secret",
         "metadata": { "name": SECRET, "namespace": namespace },
-        "stringData": credentials.all(),
+        "stringData": credentials,
     })
 }
 

@@ -8,8 +8,8 @@ use kube::ResourceExt;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::Kubernetes;
 use super::api::{has_status, labelled};
+use super::{Cluster, namespaces};
 use crate::application::manifest::{API_GROUP, API_VERSION, APPLICATION};
 use crate::base::error::Problem;
 use crate::base::events::Step;
@@ -41,66 +41,61 @@ impl Controller {
     }
 }
 
-impl Kubernetes<'_> {
-    /// Those that the upstream chart installed, as far as the user may see them.
-    async fn controllers(&self) -> Result<Vec<Controller>> {
-        let selector = labelled("app.kubernetes.io/name=spark-operator,app.kubernetes.io/component=controller");
-        let found = self.cluster().await?.all::<Deployment>().list(&selector).await;
-        Ok(if has_status(&found, 403) { Vec::new() } else { found?.iter().map(Controller::of).collect() })
-    }
+/// Those that the upstream chart installed, as far as the user may see them.
+async fn controllers(cluster: &Cluster<'_>) -> Result<Vec<Controller>> {
+    let selector = labelled("app.kubernetes.io/name=spark-operator,app.kubernetes.io/component=controller");
+    let found = cluster.connection().await?.all::<Deployment>().list(&selector).await;
+    Ok(if has_status(&found, 403) { Vec::new() } else { found?.iter().map(Controller::of).collect() })
+}
 
-    /// Two would each submit every job.
-    pub(super) async fn require_no_other_operator(&self) -> Result<()> {
-        let ours = self.job_namespace();
-        if let Some(other) =
-            self.controllers().await?.iter().find(|found| found.namespace != ours && found.may_watch(&ours))
-        {
-            let problem = format!("the Spark operator in namespace {} already watches {ours}", other.namespace);
-            bail!(Problem::input(problem).hint("to use it, write `spark-operator: { installed: true }`"));
-        }
-        Ok(())
+/// Two would each submit every job.
+pub async fn require_no_other(cluster: &Cluster<'_>) -> Result<()> {
+    let ours = cluster.job_namespace();
+    if let Some(other) =
+        controllers(cluster).await?.iter().find(|found| found.namespace != ours && found.may_watch(&ours))
+    {
+        let problem = format!("the Spark operator in namespace {} already watches {ours}", other.namespace);
+        bail!(Problem::input(problem).hint("to use it, write `spark-operator: { installed: true }`"));
     }
+    Ok(())
+}
 
-    pub(super) async fn require_watched(&self) -> Result<()> {
-        let ours = self.job_namespace();
-        let controllers = self.controllers().await?;
-        if !controllers.is_empty() && !controllers.iter().any(|found| found.may_watch(&ours)) {
-            let watched: Vec<_> = controllers.into_iter().filter_map(|found| found.watched).flatten().collect();
-            bail!(
-                Problem::failure(format!(
-                    "the operator watches {}; this stack's jobs are in {ours}",
-                    watched.join(", ")
-                ))
+pub async fn require_watched(cluster: &Cluster<'_>) -> Result<()> {
+    let ours = cluster.job_namespace();
+    let controllers = controllers(cluster).await?;
+    if !controllers.is_empty() && !controllers.iter().any(|found| found.may_watch(&ours)) {
+        let watched: Vec<_> = controllers.into_iter().filter_map(|found| found.watched).flatten().collect();
+        bail!(
+            Problem::failure(format!("the operator watches {}; this stack's jobs are in {ours}", watched.join(", ")))
                 .hint(format!("add {ours} to the operator's `spark.jobNamespaces`"))
-            );
-        }
-        Ok(())
+        );
     }
+    Ok(())
+}
 
-    /// Its pods are ready before its webhook's certificate and route are.
-    pub(super) async fn wait_for_operator(&self, release: &Release, step: &Step) -> Result<()> {
-        self.open_job_namespace().await?;
-        self.require_watched().await?;
-        let probe = json!({
-            "apiVersion": format!("{API_GROUP}/{API_VERSION}"),
-            "kind": APPLICATION,
-            "metadata": { "name": "lakehouse-probe", "namespace": self.job_namespace() },
-            "spec": {
-                "type": "Python", "sparkVersion": "3.5", "mainApplicationFile": "local:///probe.py", "driver": {}, "executor": {},
-            },
-        });
-        let deadline = Instant::now() + if release.chart.is_some() { START_LIMIT } else { Duration::ZERO };
-        while let Err(error) = self.cluster().await?.dry_run(probe.clone()).await {
-            if Instant::now() >= deadline {
-                let hint = match release.chart {
-                    Some(_) => "see `lakehouse logs spark-operator`",
-                    None => "install one, or remove `installed: true` to have the stack's own",
-                };
-                return Err(error.context(Problem::failure("no Spark operator accepts jobs").hint(hint)));
-            }
-            step.doing("waiting for its webhook");
-            sleep(Duration::from_millis(500)).await;
+/// Its pods are ready before its webhook's certificate and route are.
+pub async fn wait_until_it_accepts_jobs(cluster: &Cluster<'_>, release: &Release, step: &Step) -> Result<()> {
+    namespaces::open_for_jobs(cluster).await?;
+    require_watched(cluster).await?;
+    let probe = json!({
+        "apiVersion": format!("{API_GROUP}/{API_VERSION}"),
+        "kind": APPLICATION,
+        "metadata": { "name": "lakehouse-probe", "namespace": cluster.job_namespace() },
+        "spec": {
+            "type": "Python", "sparkVersion": "3.5", "mainApplicationFile": "local:///probe.py", "driver": {}, "executor": {},
+        },
+    });
+    let deadline = Instant::now() + if release.chart.is_some() { START_LIMIT } else { Duration::ZERO };
+    while let Err(error) = cluster.connection().await?.dry_run(probe.clone()).await {
+        if Instant::now() >= deadline {
+            let hint = match release.chart {
+                Some(_) => "see `lakehouse logs spark-operator`",
+                None => "install one, or remove `installed: true` to have the stack's own",
+            };
+            return Err(error.context(Problem::failure("no Spark operator accepts jobs").hint(hint)));
         }
-        Ok(())
+        step.doing("waiting for its webhook");
+        sleep(Duration::from_millis(500)).await;
     }
+    Ok(())
 }

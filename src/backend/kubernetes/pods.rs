@@ -9,7 +9,6 @@ use kube::ResourceExt;
 
 use super::api::Connection;
 use crate::backend::{Died, Health, Observation};
-use crate::stack::catalog::Component;
 
 const REVISION_ANNOTATION: &str = "lakehouse/revision";
 const WORKER_LABEL: &str = "lakehouse/worker";
@@ -33,12 +32,12 @@ const GRACE_PERIOD: Duration = Duration::from_secs(10);
 const NEW_NODE_LIMIT: Duration = Duration::from_secs(900);
 
 /// The service's own pod, and its workers.
-pub fn selector(component: &Component) -> String {
-    format!("app.kubernetes.io/name={}", component.name)
+pub fn selector(service: &str) -> String {
+    format!("app.kubernetes.io/name={service}")
 }
 
-pub fn main_selector(component: &Component) -> String {
-    format!("{},{WORKER_LABEL}=false", selector(component))
+pub fn main_selector(service: &str) -> String {
+    format!("{},{WORKER_LABEL}=false", selector(service))
 }
 
 pub fn is_staying(pod: &Pod) -> bool {
@@ -159,7 +158,7 @@ fn hopeless(pod: &Pod, events: &[Event], waited: Duration) -> Option<Died> {
 pub struct PendingPods(HashMap<String, Instant>);
 
 impl PendingPods {
-    pub async fn judge(&mut self, cluster: &Connection, pod: &Pod) -> Option<Died> {
+    pub async fn judge(&mut self, connection: &Connection, pod: &Pod) -> Option<Died> {
         if phase(pod) != "Pending" || !is_staying(pod) {
             return None;
         }
@@ -167,7 +166,7 @@ impl PendingPods {
         if waited < GRACE_PERIOD {
             return None;
         }
-        hopeless(pod, &cluster.events_of(pod).await.ok()?, waited)
+        hopeless(pod, &connection.events_of(pod).await.ok()?, waited)
     }
 }
 

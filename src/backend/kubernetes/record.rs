@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::api::{Connection, labelled};
 use super::{chart, drift};
-use crate::plan::{Description, Found, Health};
+use crate::plan::{Description, Drift, Found, Health};
 
 /// On the records of every release that lakehouse installs.
 pub const REVISION_LABEL: &str = "lakehouse/revision";
@@ -73,23 +73,26 @@ impl HelmRecord {
         Ok(records.collect::<std::collections::BTreeMap<_, _>>().into_values().collect())
     }
 
-    pub async fn latest(cluster: &Connection, namespace: &str, name: &str) -> Result<Option<Self>> {
-        Ok(Self::all(cluster.within(namespace), &format!("name={name}")).await?.pop())
+    pub async fn latest(connection: &Connection, namespace: &str, name: &str) -> Result<Option<Self>> {
+        Ok(Self::all(connection.within(namespace), &format!("name={name}")).await?.pop())
     }
 
     pub fn is_down(&self) -> bool {
         self.revision.as_deref() == Some(DOWN)
     }
 
-    pub async fn mark_down(&self, cluster: &Connection) -> Result<()> {
+    pub async fn mark_down(&self, connection: &Connection) -> Result<()> {
         let patch = Patch::Merge(serde_json::json!({ "metadata": { "labels": { REVISION_LABEL: DOWN } } }));
-        cluster.within::<Secret>(&self.namespace).patch_metadata(&self.secret, &PatchParams::default(), &patch).await?;
+        connection
+            .within::<Secret>(&self.namespace)
+            .patch_metadata(&self.secret, &PatchParams::default(), &patch)
+            .await?;
         Ok(())
     }
 
     /// Its values, and each of its objects as applied and as it is now.
-    async fn open(&self, cluster: &Connection) -> Result<(Value, Vec<(Value, Option<Value>)>)> {
-        let secret = cluster.within::<Secret>(&self.namespace).get(&self.secret).await?;
+    async fn open(&self, connection: &Connection) -> Result<(Value, Vec<(Value, Option<Value>)>)> {
+        let secret = connection.within::<Secret>(&self.namespace).get(&self.secret).await?;
         let encoded = secret.data.unwrap_or_default().remove("release").unwrap_or_default();
         let decode = || {
             let mut json = Vec::new();
@@ -99,40 +102,44 @@ impl HelmRecord {
         };
         let (values, objects) = decode().with_context(|| format!("cannot read Helm's record {}", self.secret))?;
         let objects = objects.into_iter().filter(|object| object["metadata"]["name"].is_string());
-        let pairs = objects.map(async |object| cluster.find(&object, &self.namespace).await.map(|live| (object, live)));
+        let pairs =
+            objects.map(async |object| connection.find(&object, &self.namespace).await.map(|live| (object, live)));
         Ok((values, try_join_all(pairs).await?))
     }
 
     /// `health` is that of its pods.
-    pub async fn found(cluster: &Connection, namespace: &str, name: &str, health: Health) -> Result<Found> {
-        let Some(record) = Self::latest(cluster, namespace, name).await?.filter(|record| !record.is_down()) else {
+    pub async fn found(connection: &Connection, namespace: &str, name: &str, health: Health) -> Result<Found> {
+        let Some(record) = Self::latest(connection, namespace, name).await?.filter(|record| !record.is_down()) else {
             return Ok(Found::nothing(Health::Stopped));
         };
-        let (settings, objects) = record.open(cluster).await?;
+        let (settings, objects) = record.open(connection).await?;
         let is_autoscaled = objects.iter().any(|(object, _)| object["kind"] == "HorizontalPodAutoscaler");
         let drift = match record.status.as_str() {
             "deployed" => objects
                 .iter()
-                .filter_map(|(applied, live)| drift::describe(applied, live.as_ref(), is_autoscaled))
+                .filter_map(|(applied, live)| {
+                    let description = drift::describe(applied, live.as_ref(), is_autoscaled)?;
+                    Some(Drift { description, is_of_route: applied["kind"] == "Service" })
+                })
                 .collect(),
-            status => vec![format!("Helm left it {status}")],
+            status => vec![Drift { description: format!("Helm left it {status}"), is_of_route: false }],
         };
         Ok(Found { health, applied: record.revision.map(|revision| Description { revision, settings }), drift })
     }
 
-    async fn delete_where(&self, cluster: &Connection, is_doomed: impl Fn(&str, &Value) -> bool) -> Result<()> {
-        let live = self.open(cluster).await?.1.into_iter().filter_map(|(_, live)| live);
+    async fn delete_where(&self, connection: &Connection, is_doomed: impl Fn(&str, &Value) -> bool) -> Result<()> {
+        let live = self.open(connection).await?.1.into_iter().filter_map(|(_, live)| live);
         let doomed = live.filter(|live| is_doomed(live["kind"].as_str().unwrap_or_default(), live));
-        try_join_all(doomed.map(async |live| cluster.delete_with_dependants(&live).await)).await.map(drop)
+        try_join_all(doomed.map(async |live| connection.delete_with_dependants(&live).await)).await.map(drop)
     }
 
-    pub async fn delete_edited(&self, cluster: &Connection) -> Result<()> {
-        self.delete_where(cluster, |kind, live| REPLACEABLE.contains(&kind) && drift::is_edited(live)).await
+    pub async fn delete_edited(&self, connection: &Connection) -> Result<()> {
+        self.delete_where(connection, |kind, live| REPLACEABLE.contains(&kind) && drift::is_edited(live)).await
     }
 
     /// Leaves it installed but idle, since uninstalling would delete the claims in its chart.
-    pub async fn retire(&self, cluster: &Connection) -> Result<()> {
-        self.delete_where(cluster, |kind, _| ACTIVE.contains(&kind)).await?;
-        self.mark_down(cluster).await
+    pub async fn retire(&self, connection: &Connection) -> Result<()> {
+        self.delete_where(connection, |kind, _| ACTIVE.contains(&kind)).await?;
+        self.mark_down(connection).await
     }
 }

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use anyhow::{Context, Result};
 
 use super::helm::Installation;
-use super::{Host, Kubernetes, chart, docker, kind, objects};
+use super::{Cluster, chart, docker, objects};
+use crate::backend::Health;
 use crate::base::embedded::MINIMAL_STACK_FILE;
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::files;
 use crate::plan::Description;
-use crate::stack::catalog::{INGRESS, OPERATOR, catalog};
-use crate::stack::release::{Chart, Release};
-use crate::stack::template::{self, Placement};
+use crate::stack::release::Release;
+use crate::stack::template::{self, Destination};
+use crate::stack::{Capability, Stack};
 
 /// A release with all that it needs on this machine.
 pub struct Pulled {
@@ -34,76 +34,85 @@ impl Pulled {
     }
 }
 
-fn unreachable(release: &Release, what: String) -> Problem {
+fn unreachable(stack: &Stack, release: &Release, what: String) -> Problem {
     let mirror = "name a mirror or a folder in LAKEHOUSE_CHART_MIRROR and LAKEHOUSE_IMAGE_MIRROR";
     let problem = Problem::failure(format!("{what} cannot be reached"));
-    match catalog().find(&release.name) {
+    let [operator, ingress] =
+        [Capability::Operator, Capability::Ingress].map(|offer| &stack.usual_provider(offer).name);
+    match stack.find_component(&release.name) {
         Some(_) => problem.hint(format!(
-            "{mirror}; or take {OPERATOR} and {INGRESS} out of the stack file, as {MINIMAL_STACK_FILE} does, which needs no charts"
+            "{mirror}; or take {operator} and {ingress} out of the stack file, as {MINIMAL_STACK_FILE} does, which needs no charts"
         )),
         None => problem.hint(format!("check its name and version, or {mirror}")),
     }
 }
 
-impl Kubernetes<'_> {
-    /// Nothing if there is nothing to install.
-    pub(super) async fn pulled(&self, release: &Release, step: &Step) -> Result<Option<Rc<Pulled>>> {
-        if let Some(pulled) = self.pulled.borrow().get(&release.name) {
-            return Ok(Some(pulled.clone()));
-        }
-        let Some(source) = release.chart.as_ref().filter(|_| self.skips(release).is_none()) else { return Ok(None) };
-        let mut pulled = self.prepare(release, source, step).await?;
-        // The nodes of an existing cluster have their own registries and logins.
-        if let Host::Kind(_) = self.host {
-            let helm = self.helm(step).await?;
-            let cache = &self.project.packages.cache;
-            let images = chart::images(&pulled.installation(), &pulled.revision, &helm, cache).await;
-            for image in
-                images.with_context(|| Problem::input(format!("cannot render the chart of {}", release.name)))?
-            {
-                let found = docker::obtain(&image, step).await;
-                pulled.images.insert(
-                    image,
-                    found.with_context(|| unreachable(release, format!("an image of {}", release.name)))?.id,
-                );
-            }
-            pulled.revision = files::fingerprint(&(&pulled.revision, &pulled.images));
-        }
-        let pulled = Rc::new(pulled);
-        self.pulled.borrow_mut().insert(release.name.clone(), pulled.clone());
-        Ok(Some(pulled))
-    }
+pub fn provides(cluster: &Cluster, release: &Release, capability: Capability) -> bool {
+    cluster.project.stack.provider(capability).is_some_and(|provider| provider.name == release.name)
+}
 
-    pub(super) async fn prepare(&self, release: &Release, source: &Chart, step: &Step) -> Result<Pulled> {
-        let chart = chart::fetch(source, &self.helm(step).await?, self.project, step).await;
-        let chart = chart.with_context(|| unreachable(release, format!("the chart {source}")))?;
-        let name = release.name.clone();
-        let namespace = self.namespace(&release.namespace);
-        let values = self.values(release, self.main_nodes().await?)?;
-        let revision = files::fingerprint(&(chart::digest(&chart)?, &name, &namespace, &values));
-        Ok(Pulled { name, namespace, chart, values, revision, images: BTreeMap::new() })
-    }
+pub fn reason_to_skip(cluster: &Cluster, release: &Release) -> Option<Health> {
+    let is_unsafe = provides(cluster, release, Capability::Ingress) && !cluster.terms.is_dedicated;
+    is_unsafe.then_some(Health::Skipped("it would open the services to all who can reach the cluster"))
+}
 
-    pub(super) fn values(&self, release: &Release, node_selector: serde_json::Value) -> Result<Vec<String>> {
-        let placement = Placement {
-            stack: &self.project.stack.name,
-            namespace: self.namespace(&release.namespace),
-            job_namespace: self.job_namespace(),
-            secret: objects::SECRET,
-            ingress_node_port: kind::node_port(catalog().get(INGRESS).ports["http"]),
-            node_selector,
-        };
-        template::release_values(release, &self.site(), &placement)
-    }
+/// Nothing if there is nothing to install.
+pub async fn with_images(cluster: &Cluster<'_>, release: &Release, step: &Step) -> Result<Option<Pulled>> {
+    let Some(mut pulled) = chart_and_values(cluster, release, step).await? else { return Ok(None) };
+    // The nodes of a shared cluster have their own registries and logins.
+    if cluster.terms.is_dedicated {
+        let helm = cluster.helm(step).await?;
 
-    pub(super) async fn describe_release(&self, release: &Release, step: &Step) -> Result<Option<Description>> {
-        let Some(pulled) = self.pulled(release, step).await? else { return Ok(None) };
-        let mut settings = serde_json::json!({});
-        for layer in &pulled.values {
-            let read = chart::objects(layer)
-                .with_context(|| Problem::input(format!("the values of {} are not YAML", release.name)))?;
-            read.iter().filter(|values| values.is_object()).for_each(|values| json_patch::merge(&mut settings, values));
+        let images = chart::images(&pulled.installation(), &pulled.revision, &helm, cluster.project).await;
+        for image in images.with_context(|| Problem::input(format!("cannot render the chart of {}", release.name)))? {
+            let found = docker::obtain(&image, step).await;
+            pulled.images.insert(
+                image,
+                found
+                    .with_context(|| {
+                        unreachable(&cluster.project.stack, release, format!("an image of {}", release.name))
+                    })?
+                    .id,
+            );
         }
-        Ok(Some(Description { revision: pulled.revision.clone(), settings }))
+        pulled.revision = files::fingerprint(&(&pulled.revision, &pulled.images));
     }
+    Ok(Some(pulled))
+}
+
+pub async fn chart_and_values(cluster: &Cluster<'_>, release: &Release, step: &Step) -> Result<Option<Pulled>> {
+    let Some(source) = release.chart.as_ref().filter(|_| reason_to_skip(cluster, release).is_none()) else {
+        return Ok(None);
+    };
+    let chart = chart::fetch(source, &cluster.helm(step).await?, cluster.project, step).await;
+    let chart = chart.with_context(|| unreachable(&cluster.project.stack, release, format!("the chart {source}")))?;
+    let name = release.name.clone();
+    let namespace = cluster.namespace(&release.namespace);
+    let values = values(cluster, release, cluster.main_nodes().await?)?;
+    let revision = files::fingerprint(&(chart::digest(&chart)?, &name, &namespace, &values));
+    Ok(Some(Pulled { name, namespace, chart, values, revision, images: BTreeMap::new() }))
+}
+
+pub fn values(cluster: &Cluster<'_>, release: &Release, node_selector: serde_json::Value) -> Result<Vec<String>> {
+    let stack = &cluster.project.stack;
+    let ingress = stack.usual_provider(Capability::Ingress);
+    let destination = Destination {
+        stack: &stack.name,
+        namespace: cluster.namespace(&release.namespace),
+        job_namespace: cluster.job_namespace(),
+        secret: objects::SECRET,
+        ingress_node_port: cluster.state.routing.node_port(ingress, ingress.bound_listener()),
+        node_selector,
+    };
+    template::release_values(stack, release, &cluster.site(), &destination)
+}
+
+pub fn describe(release: &Release, pulled: &Pulled) -> Result<Description> {
+    let mut settings = serde_json::json!({});
+    for layer in &pulled.values {
+        let read = chart::objects(layer)
+            .with_context(|| Problem::input(format!("the values of {} are not YAML", release.name)))?;
+        read.iter().filter(|values| values.is_object()).for_each(|values| json_patch::merge(&mut settings, values));
+    }
+    Ok(Description { revision: pulled.revision.clone(), settings })
 }

@@ -11,7 +11,8 @@ use command_fds::{CommandFdExt, FdMapping};
 use nix::unistd::{Uid, User};
 use tokio::process::Command;
 
-use crate::stack::catalog::Component;
+use crate::base::files;
+use crate::stack::Component;
 
 const PUBLIC_CACHE: &str = "/var/cache/lakehouse";
 const FOLDER_DESCRIPTOR: i32 = 9;
@@ -20,13 +21,24 @@ pub fn must_drop_root(component: &Component) -> bool {
     component.refuses_root && Uid::effective().is_root()
 }
 
+/// Nothing for a user who never needs it.
+pub fn public_cache() -> Option<&'static Path> {
+    Uid::effective().is_root().then_some(Path::new(PUBLIC_CACHE))
+}
+
 pub fn cache_for<'a>(component: &Component, cache: &'a Path) -> &'a Path {
     if must_drop_root(component) { Path::new(PUBLIC_CACHE) } else { cache }
 }
 
-/// Root's umask may have closed it.
-pub fn open_runtime(component: &Component) -> Result<()> {
-    if must_drop_root(component) { crate::base::files::open_to_all(Path::new(PUBLIC_CACHE)) } else { Ok(()) }
+/// Root's umask may have closed it, and the folders above it.
+pub fn open_runtime(component: &Component, prefix: &Path) -> Result<()> {
+    if must_drop_root(component) {
+        for folder in prefix.ancestors().take_while(|folder| folder.starts_with(PUBLIC_CACHE)) {
+            files::create_dir_with_mode(folder, 0o755)?;
+        }
+        files::open_to_all(prefix)?;
+    }
+    Ok(())
 }
 
 /// The service's folder, as the service itself must spell it.

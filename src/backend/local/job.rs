@@ -14,11 +14,11 @@ use super::{LOOPBACK, Local};
 use crate::application::file::Supporting;
 use crate::application::manifest::Language;
 use crate::application::submission::{Role, Submission};
-use crate::backend::{Died, JobState, JobStatus, Jobs, LineSink, Target};
+use crate::backend::{Died, Infrastructure, JobState, JobStatus, Jobs, LineSink};
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::files;
-use crate::stack::catalog::{SPARK, catalog};
+use crate::stack::Capability;
 use crate::stack::model::Properties;
 
 const IMAGE_SPARK_HOME: &str = "local:///opt/spark/";
@@ -88,9 +88,13 @@ impl Jobs for Local<'_> {
 
         let keeping_status = ["/bin/sh", "-c", KEEP_STATUS, "job"].map(str::to_owned);
         let argv = [&keeping_status[..], &job.command_line(placement(&job)?)].concat();
-        let mut command = process::command(&argv, &self.runtime(catalog().get(SPARK), step).await?.1, &scratch)?;
+        let mut command = process::command(
+            &argv,
+            &self.runtime(self.project.stack.require(Capability::Spark)?, step).await?.1,
+            &scratch,
+        )?;
         command.envs(&job.executor.env);
-        process::set_variables(&mut command, &job.driver.env, &job.secret_env, &self.credentials().await?);
+        process::set_variables(&mut command, &job.driver.env, &job.secret_env, &self.credentials().await?)?;
         command.env("SPARK_HOME", &home).env("SPARK_CONF_DIR", &folder).env("SPARK_LOCAL_DIRS", &scratch);
         // No property keeps the Spark UI on loopback; only this does.
         command.env("SPARK_LOCAL_IP", LOOPBACK);

@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
+use anyhow::Result;
 use tokio::net::TcpStream;
 use tokio::process::Command;
 
@@ -12,18 +13,20 @@ use crate::stack::service::Probe;
 
 const LIMIT: Duration = Duration::from_secs(5);
 
-pub async fn passes(probe: &Probe) -> bool {
+/// `prepare` gives a command the service's own surroundings.
+pub async fn passes(probe: &Probe, prepare: impl FnOnce(&[String]) -> Result<Command>) -> bool {
     let attempt = async {
         match probe {
             Probe::Tcp(port) => TcpStream::connect((LOOPBACK, *port)).await.is_ok(),
             Probe::Http { port, path } => {
-                let response = http::loopback().get(format!("http://{LOOPBACK}:{port}{path}")).send().await;
-                response.is_ok_and(|response| response.status().is_success())
+                let path = path.trim_start_matches('/');
+                let response = http::loopback().get(format!("http://{LOOPBACK}:{port}/{path}")).send().await;
+                response.is_ok_and(|response| (200..400).contains(&response.status().as_u16()))
             }
             Probe::Command(argv) => {
-                let mut command = Command::new(&argv[0]);
-                command.args(&argv[1..]).env_clear().stdin(Stdio::null()).kill_on_drop(true);
-                command.output().await.is_ok_and(|output| output.status.success())
+                let Ok(mut command) = prepare(argv) else { return false };
+                let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
+                output.is_ok_and(|output| output.status.success())
             }
         }
     };

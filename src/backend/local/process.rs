@@ -2,6 +2,7 @@
 //!
 //! Its standard input is its pid file, locked. The kernel releases the lock when the process ends, so a
 //! held lock proves that the pid is still ours: a reboot or a reused pid can never get a stranger killed.
+//! A process may close its standard input, so its recorded identity is a second proof.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Cursor, Write};
@@ -15,6 +16,7 @@ use nix::unistd::{self, Pid};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
 
+use super::identity;
 use crate::backend::LineSink;
 use crate::base::files;
 use crate::stack::model::Properties;
@@ -35,18 +37,28 @@ pub fn command(argv: &[String], runtime: &Path, scratch: &Path) -> Result<Comman
     Ok(command)
 }
 
-pub fn set_variables(command: &mut Command, plain: &Properties, secret: &SecretEnv, credentials: &Credentials) {
-    command.envs(plain).envs(secret.iter().map(|(variable, name)| (variable, credentials.get(*name))));
+pub fn set_variables(
+    command: &mut Command,
+    plain: &Properties,
+    secret: &SecretEnv,
+    credentials: &Credentials,
+) -> Result<()> {
+    command.envs(plain);
+    for (variable, key) in secret {
+        command.env(variable, credentials.get(key)?);
+    }
+    Ok(())
 }
 
 pub struct Process {
     pid_file: PathBuf,
+    identity_file: PathBuf,
     log: PathBuf,
 }
 
 impl Process {
     pub fn new(folder: PathBuf) -> Self {
-        Self { pid_file: folder.join("pid"), log: folder.join("log") }
+        Self { pid_file: folder.join("pid"), identity_file: folder.join("identity"), log: folder.join("log") }
     }
 
     /// Keeps one earlier log, so that the new one tells only of this start.
@@ -57,16 +69,34 @@ impl Process {
 
     pub async fn spawn(&self, mut command: Command) -> Result<Child> {
         let pid_file = files::lock(&self.pid_file, || {}).await?;
+        files::if_present(fs_err::remove_file(&self.identity_file))?;
         pid_file.set_len(0)?;
         let log: std::fs::File = fs_err::OpenOptions::new().create(true).append(true).open(&self.log)?.into();
         command.stdin(pid_file).stdout(log.try_clone()?).stderr(log);
         // SAFETY: `detach` makes only system calls that are allowed between fork and exec, and does not allocate.
         unsafe { command.pre_exec(detach) };
-        command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))
+        let child =
+            command.spawn().with_context(|| format!("cannot start {}", command.as_std().get_program().display()))?;
+        let identity = child.id().and_then(|pid| identity::of(Pid::from_raw(pid.cast_signed())));
+        identity.map_or(Ok(()), |identity| fs_err::write(&self.identity_file, identity))?;
+        Ok(child)
     }
 
+    /// Whether the very process that was started still runs. Nothing if its identity was never recorded.
+    fn is_leader_alive(&self) -> Option<bool> {
+        let recorded = std::fs::read_to_string(&self.identity_file).ok()?;
+        let pid = std::fs::read_to_string(&self.pid_file).ok()?.parse().ok()?;
+        Some(identity::of(Pid::from_raw(pid)) == Some(recorded))
+    }
+
+    /// Whether it runs, or a child that has its lock does.
     pub fn is_alive(&self) -> Result<bool> {
-        files::is_locked(&self.pid_file)
+        Ok(files::is_locked(&self.pid_file)? || self.is_leader_alive() == Some(true))
+    }
+
+    /// Whatever has become of its children.
+    pub fn has_exited(&self) -> Result<bool> {
+        self.is_leader_alive().map_or_else(|| self.is_alive(), Ok).map(|is_alive| !is_alive)
     }
 
     pub fn running_pid(&self) -> Result<Option<Pid>> {

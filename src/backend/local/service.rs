@@ -1,4 +1,4 @@
-//! One service's folder and process.
+//! One service's folder and processes.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
-use tokio::process::Child;
+use tokio::process::{Child, Command};
 
 use super::process::{self, POLL_INTERVAL, Process};
 use super::{account, probe};
@@ -15,10 +15,11 @@ use crate::backend::{Died, Health, Launch, LineSink, Observation, Observations};
 use crate::base::error::Problem;
 use crate::base::files;
 use crate::plan::{Description, Found};
-use crate::stack::catalog::Component;
-use crate::stack::service::{Probe, Task};
+use crate::stack::Component;
+use crate::stack::model::Properties;
+use crate::stack::service::{Probe, SecretEnv, Task};
 use crate::stack::template::Paths;
-use crate::state::DataMark;
+use crate::state::{Credentials, DataMark};
 
 /// Exists from when the service is started until it is stopped on purpose.
 #[derive(Serialize, Deserialize)]
@@ -27,38 +28,27 @@ struct Started {
     settings: serde_json::Value,
     probe: Probe,
     workers: u32,
+    /// Format 1 lacks it.
+    #[serde(default)]
+    runtime: PathBuf,
 }
 
-pub struct LocalService {
-    process: Process,
+/// The part of a description that every process of the service gets.
+#[derive(Deserialize)]
+struct Variables {
+    env: Properties,
+    secret_env: SecretEnv,
+}
+
+/// Enough to stop a service, with no need of its definition.
+pub struct Processes {
+    pub main: Process,
     folder: PathBuf,
-    drops_root: bool,
-    stop_signal: Signal,
-    /// What must exist once `made` is set.
-    holds: PathBuf,
-    pub made: DataMark,
 }
 
-fn paths_in(folder: &Path, runtime: PathBuf) -> Paths {
-    let [config, secrets, data, scratch] = ["config", "secrets", "data", "scratch"].map(|name| folder.join(name));
-    Paths { runtime, config, secrets, data, scratch }
-}
-
-impl LocalService {
-    pub fn new(folder: PathBuf, component: &Component, made: DataMark) -> Self {
-        Self {
-            holds: paths_in(&folder, PathBuf::new()).data.join(&component.holds),
-            made,
-            process: Process::new(folder.clone()),
-            folder,
-            drops_root: account::must_drop_root(component),
-            stop_signal: component.stop_signal().parse().expect("the catalog names real signals"),
-        }
-    }
-
-    /// As the service must spell them.
-    pub fn paths(&self, runtime: PathBuf) -> Paths {
-        paths_in(&if self.drops_root { account::inherited_folder() } else { self.folder.clone() }, runtime)
+impl Processes {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { main: Process::new(folder.clone()), folder }
     }
 
     fn record(&self) -> PathBuf {
@@ -73,52 +63,85 @@ impl LocalService {
         (1..).map(|number| self.worker_folder(number)).take_while(|folder| folder.exists()).map(Process::new)
     }
 
-    pub fn is_running(&self) -> Result<bool> {
-        self.process.is_alive()
+    pub fn were_started(&self) -> bool {
+        self.record().exists() || self.main.is_alive().unwrap_or(false)
     }
 
-    pub fn was_started(&self) -> bool {
-        self.record().exists() || self.is_running().unwrap_or(false)
-    }
-
-    fn has_lost_its_data(&self) -> bool {
-        self.made.is_set() && !self.holds.exists()
-    }
-
-    /// Returns whether it was running.
-    pub async fn stop(&self) -> Result<bool> {
-        try_join_all(self.workers().map(async |worker| worker.stop(self.stop_signal).await)).await?;
-        let was_running = self.process.stop(self.stop_signal).await?;
+    /// Returns whether the service was running.
+    pub async fn stop(&self, signal: Signal) -> Result<bool> {
+        try_join_all(self.workers().map(async |worker| worker.stop(signal).await)).await?;
+        let was_running = self.main.stop(signal).await?;
         files::if_present(fs_err::remove_file(self.record()))?;
         Ok(was_running)
     }
+}
+
+pub struct LocalService {
+    processes: Processes,
+    folder: PathBuf,
+    state_folder: PathBuf,
+    drops_root: bool,
+    /// What must exist once `data_mark` is set. Nothing for a service with no storage.
+    holds: Option<PathBuf>,
+    pub data_mark: DataMark,
+}
+
+fn paths_in(folder: &Path, runtime: PathBuf) -> Paths {
+    let [config, secrets, data, scratch] = ["config", "secrets", "data", "scratch"].map(|name| folder.join(name));
+    Paths { runtime, config, secrets, data, scratch }
+}
+
+impl LocalService {
+    pub fn new(folder: PathBuf, component: &Component, state_folder: PathBuf) -> Self {
+        let mut holds = paths_in(&folder, PathBuf::new()).data;
+        holds.extend(&component.holds);
+        Self {
+            processes: Processes::new(folder.clone()),
+            drops_root: account::must_drop_root(component),
+            holds: component.has_volume().then_some(holds),
+            data_mark: DataMark::new(&state_folder, &format!("local-{}", component.name)),
+            folder,
+            state_folder,
+        }
+    }
+
+    /// As the service must spell them.
+    pub fn paths(&self, runtime: PathBuf) -> Paths {
+        paths_in(&if self.drops_root { account::inherited_folder() } else { self.folder.clone() }, runtime)
+    }
+
+    fn lost_data(&self) -> Option<&PathBuf> {
+        self.holds.as_ref().filter(|holds| self.data_mark.is_set() && !holds.exists())
+    }
 
     pub async fn start(&self, launch: &Launch<'_>, runtime: PathBuf) -> Result<()> {
-        if self.has_lost_its_data() {
-            let problem = format!("{} held the data of {}, and is gone", self.holds.display(), launch.component.name);
-            bail!(Problem::failure(problem).hint(self.made.hint()));
+        if let Some(lost) = self.lost_data() {
+            let problem = format!("{} held the data of {}, and is gone", lost.display(), launch.component.name);
+            bail!(Problem::failure(problem).hint(self.data_mark.hint()));
         }
         self.lay_out(launch, &paths_in(&self.folder, runtime.clone()))?;
-        self.process.rotate_log()?;
+        self.processes.main.rotate_log()?;
         let paths = self.paths(runtime);
         for task in &launch.service.setup {
             self.run_task(task, launch, &paths).await?;
         }
-        self.spawn(&self.process, &launch.service.command, launch, &paths).await?;
+        self.spawn(&self.processes.main, &launch.service.command, launch, &paths).await?;
         files::remove_dir(&self.folder.join("workers"))?;
         let mut started = Started {
             revision: launch.revision.to_owned(),
             settings: serde_json::to_value(launch.service)?,
             probe: launch.service.probe.clone(),
             workers: 0,
+            runtime: paths.runtime.clone(),
         };
         if let Some(workers) = &launch.service.workers {
             for number in 1..=workers.count {
-                self.spawn(&Process::new(self.worker_folder(number)), &workers.command, launch, &paths).await?;
+                self.spawn(&Process::new(self.processes.worker_folder(number)), &workers.command, launch, &paths)
+                    .await?;
             }
             started.workers = workers.count;
         }
-        files::write_json(&self.record(), &started)
+        files::write_json(&self.processes.record(), &started)
     }
 
     fn lay_out(&self, launch: &Launch, paths: &Paths) -> Result<()> {
@@ -141,8 +164,8 @@ impl LocalService {
             files::write_atomically(&paths.config.join(name), &file.0, files::PUBLIC)?;
         }
         for name in &launch.service.secret_files {
-            let path = paths.secrets.join(name.to_string());
-            files::write_atomically(&path, launch.credentials.get(*name), files::PRIVATE)?;
+            let path = paths.secrets.join(name);
+            files::write_atomically(&path, launch.credentials.get(name)?, files::PRIVATE)?;
             hand_over(&path)?;
         }
         Ok(())
@@ -156,40 +179,63 @@ impl LocalService {
             if fs_err::exists(product)? {
                 return Ok(());
             }
-            files::remove_dir(&product.with_added_extension("partial"))?;
+            let partial = product.with_added_extension("partial");
+            if partial.is_file() { fs_err::remove_file(partial)? } else { files::remove_dir(&partial)? }
         }
-        let status = self.spawn(&self.process, &task.command, launch, paths).await?.wait().await?;
+        let status = self.spawn(&self.processes.main, &task.command, launch, paths).await?.wait().await?;
         if !status.success() {
             bail!(Died::new(format!("its {} step ended with {status}", task.name)));
         }
         if let Some(product) = &product {
             fs_err::rename(product.with_added_extension("partial"), product)?;
-            fs_err::File::open(product.join(".."))?.sync_all()?;
+            fs_err::File::open(product.parent().unwrap_or(product))?.sync_all()?;
         }
         Ok(())
     }
 
     async fn spawn(&self, process: &Process, argv: &[String], launch: &Launch<'_>, paths: &Paths) -> Result<Child> {
-        let mut command = process::command(argv, &paths.runtime, &paths.scratch)?;
-        process::set_variables(&mut command, &launch.service.env.0, &launch.service.secret_env, launch.credentials);
-        if self.drops_root {
-            account::drop_root(&mut command, &self.folder)?;
-        }
+        let mut command = self.command(argv, paths)?;
+        process::set_variables(&mut command, &launch.service.env.0, &launch.service.secret_env, launch.credentials)?;
         process.spawn(command).await
     }
 
+    fn command(&self, argv: &[String], paths: &Paths) -> Result<Command> {
+        let mut command = process::command(argv, &paths.runtime, &paths.scratch)?;
+        if self.drops_root {
+            account::drop_root(&mut command, &self.folder)?;
+        }
+        Ok(command)
+    }
+
+    /// As in a pod, it has the service's variables.
+    fn probe_command(&self, argv: &[String], started: &Started) -> Result<Command> {
+        let mut command = self.command(argv, &self.paths(started.runtime.clone()))?;
+        let Variables { env, secret_env } = Variables::deserialize(&started.settings)?;
+        if !secret_env.is_empty() {
+            process::set_variables(
+                &mut command,
+                &Properties::new(),
+                &secret_env,
+                &Credentials::read(&self.state_folder)?,
+            )?;
+        }
+        command.envs(env);
+        Ok(command)
+    }
+
     pub async fn inspect(&self) -> Result<Found> {
-        let Some(started) = files::read_json::<Started>(&self.record())? else {
+        let Some(started) = files::read_json::<Started>(&self.processes.record())? else {
             return Ok(Found::nothing(Health::Stopped));
         };
-        let health = if !self.process.is_alive()? {
+        let health = if self.processes.main.has_exited()? {
             Health::Failed("its process exited".to_owned())
-        } else if self.has_lost_its_data() {
+        } else if self.lost_data().is_some() {
             Health::Failed("its data is gone".to_owned())
-        } else if self.workers().filter(|worker| worker.is_alive().unwrap_or(false)).count() < started.workers as usize
+        } else if self.processes.workers().filter(|worker| !worker.has_exited().unwrap_or(true)).count()
+            < started.workers as usize
         {
             Health::Failed("one of its workers exited".to_owned())
-        } else if probe::passes(&started.probe).await {
+        } else if probe::passes(&started.probe, |argv| self.probe_command(argv, &started)).await {
             Health::Ready
         } else {
             Health::Starting("starting".to_owned())
@@ -202,23 +248,25 @@ impl LocalService {
 
     /// That of a worker that has died comes last, where the cause of a failure is looked for.
     pub async fn read_logs(&self, follow: bool, sink: LineSink<'_>) -> Result<()> {
-        self.process.read_log(follow, sink).await?;
-        if let (Some(_), Some(dead)) =
-            (self.process.running_pid()?, self.workers().find(|worker| !worker.is_alive().unwrap_or(true)))
-        {
+        self.processes.main.read_log(follow, sink).await?;
+        if let (Some(_), Some(dead)) = (
+            self.processes.main.running_pid()?,
+            self.processes.workers().find(|worker| !worker.is_alive().unwrap_or(true)),
+        ) {
             dead.read_log(false, sink).await?;
         }
         Ok(())
     }
 
+    pub async fn observe(&self) -> Result<Observation> {
+        let Found { health, applied, .. } = self.inspect().await?;
+        Ok(Observation { health, revision: applied.map(|applied| applied.revision) })
+    }
+
     pub fn watch(self) -> Observations {
         let polls = stream::unfold((self, std::time::Duration::ZERO), async |(service, pause)| {
             tokio::time::sleep(pause).await;
-            let found = service.inspect().await;
-            let seen = found.map(|found| Observation {
-                health: found.health,
-                revision: found.applied.map(|applied| applied.revision),
-            });
+            let seen = service.observe().await;
             let is_settled = seen.as_ref().is_ok_and(|seen| seen.health == Health::Ready);
             Some((seen, (service, POLL_INTERVAL * if is_settled { 10 } else { 2 })))
         });

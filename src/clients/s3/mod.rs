@@ -22,8 +22,6 @@ use serde::{Deserialize, Serialize};
 use crate::base::error::Problem;
 use crate::base::interrupt;
 use crate::stack::REGION;
-use crate::stack::service::SecretName;
-use crate::state::Credentials;
 
 const MIN_PART_SIZE: u64 = 16 << 20;
 const MAX_PARTS: u64 = 10_000;
@@ -68,9 +66,7 @@ fn plainly<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(
 pub struct S3(Client);
 
 impl S3 {
-    pub fn new(endpoint: &str, credentials: &Credentials) -> Self {
-        let [access_key, secret_key] =
-            [SecretName::S3AccessKey, SecretName::S3SecretKey].map(|name| credentials.get(name));
+    pub fn new(endpoint: &str, access_key: &str, secret_key: &str) -> Self {
         let config = Config::builder()
             .behavior_version(BehaviorVersion::latest())
             // The default client would follow proxy variables, even to loopback.

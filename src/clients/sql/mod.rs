@@ -1,6 +1,7 @@
 //! A client for Trino's HTTP protocol: post the statement, then follow `nextUri` until there is none.
 
 mod cell;
+pub mod readiness;
 pub mod script;
 mod session;
 
@@ -26,6 +27,9 @@ const BUSY_LIMIT: Duration = Duration::from_secs(60);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 const CANCEL_LIMIT: Duration = Duration::from_secs(5);
 const DROPS_BORNE: u32 = 3;
+
+/// The key, in the summary of an Iceberg snapshot, of the query that made it.
+pub const QUERY_ID_KEY: &str = "trino_query_id";
 
 pub fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))

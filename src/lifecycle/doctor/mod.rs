@@ -11,10 +11,9 @@ use crate::backend;
 use crate::base::error::Problem;
 use crate::base::finding::{Finding, Level};
 use crate::base::http::proxy_variable;
-use crate::stack::Stack;
-use crate::stack::catalog::SPARK;
 use crate::stack::model::TargetName;
-use crate::stack::template::memory_mib;
+use crate::stack::{Capability, Stack};
+
 use crate::state::Project;
 use crate::state::State;
 
@@ -35,16 +34,15 @@ async fn examine_reachable(project: &Project, name: TargetName) -> Result<Result
     let mut state = project.own_state()?.unwrap_or_else(|| State::new(&project.stack));
     let is_moving = state.target != name && !state.used_targets.is_empty();
     state.declared = project.stack.cluster.clone();
-    state.ports.pin(&project.stack)?;
-    state.ports.choose_missing(&project.folders)?;
-    let target = backend::open(name, project, &state);
-    if let Err(error) = target.preflight().await {
+    state.allocate(&project.stack, &project.folders)?;
+    let infrastructure = backend::open(name, project, &state).infrastructure;
+    if let Err(error) = infrastructure.preflight().await {
         return Ok(Err(error));
     }
-    let (mut findings, available_mib) = target.examine().await?;
+    let (mut findings, available_mib) = infrastructure.examine().await?;
     // The stack holds its ports on the old target until `up` has moved it, and a moved project's until it adopts.
     findings.retain(|finding| finding.subject != "ports" || !(is_moving || project.state().is_err()));
-    findings.extend(available_mib.map(|available| memory(&project.stack, available)).transpose()?);
+    findings.extend(available_mib.map(|available| memory(&project.stack, available)));
     findings.extend(of_any_target(project)?);
     Ok(Ok(findings))
 }
@@ -69,15 +67,12 @@ pub async fn before_up(project: &Project, name: TargetName) -> Result<()> {
     Ok(())
 }
 
-fn memory(stack: &Stack, available: u64) -> Result<Finding> {
-    let mut services = 0;
-    for component in stack.services() {
-        let (_, settings) = stack.require(&component.name)?;
-        services += memory_mib(component, settings).unwrap_or_default() * (1 + u64::from(settings.workers));
-    }
-    let with_job = services + if stack.has(SPARK) { JOB_MIB } else { 0 };
+fn memory(stack: &Stack, available: u64) -> Finding {
+    let services: u64 =
+        stack.services().map(|service| service.memory_mib * (1 + u64::from(service.settings.workers))).sum();
+    let with_job = services + if stack.has(Capability::Spark) { JOB_MIB } else { 0 };
     let fix = "lower `memory:` or `workers:`, or give the machine or Docker more";
-    Ok(if services > available {
+    if services > available {
         Finding::fault("memory", format!("the services need {services} MiB, and there are {available}"), fix)
     } else if with_job > available {
         Finding::warning(
@@ -87,7 +82,7 @@ fn memory(stack: &Stack, available: u64) -> Result<Finding> {
         )
     } else {
         Finding::fine("memory", format!("{available} MiB, of which the services need {services}"))
-    })
+    }
 }
 
 fn disk(folder: &Path) -> Result<Finding> {

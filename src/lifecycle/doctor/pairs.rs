@@ -1,9 +1,8 @@
 //! Versions that are known not to work together. No I/O.
 
 use crate::base::finding::Finding;
-use crate::stack::Stack;
-use crate::stack::catalog::{OPERATOR, SPARK};
-use crate::stack::recipe::Extra;
+use crate::stack::recipe::Package;
+use crate::stack::{Capability, Stack};
 
 /// The first whose SparkApplication has pod templates, which every job is given.
 const OLDEST_OPERATOR: [u32; 3] = [2, 1, 1];
@@ -24,11 +23,13 @@ fn clash(package: &str, spark: &str) -> Option<(String, String)> {
 
 pub fn findings(stack: &Stack) -> Vec<Finding> {
     let mut faults = Vec::new();
-    if let Ok((component, settings)) = stack.require(SPARK) {
-        let spark = stack.recipe(component).version_of("pyspark").unwrap_or_default();
-        faults.extend(settings.packages.iter().map(Extra::to_string).filter_map(|package| clash(&package, spark)));
+    if let Some(component) = stack.provider(Capability::Spark) {
+        let spark = component.recipe.version_of("pyspark").unwrap_or_default();
+        faults.extend(
+            component.settings.packages.iter().map(Package::to_string).filter_map(|package| clash(&package, spark)),
+        );
     }
-    if let Some(version) = stack.require(OPERATOR).ok().and_then(|(_, settings)| settings.version.as_ref())
+    if let Some(version) = stack.provider(Capability::Operator).and_then(|operator| operator.settings.version.as_ref())
         && version
             .trim_start_matches('v')
             .split(['.', '-'])

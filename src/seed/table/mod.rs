@@ -82,7 +82,7 @@ pub async fn load(
 
     clear_staging(&client, s3).await?;
     let replace = async {
-        let run = crate::state::random_hex::<4>();
+        let run = crate::state::random_hex(8);
         let staging = format!("hive.default.{STAGING_TABLE}{run}");
         let prefix = format!("{STAGING}{run}/");
         let staged = stage::all(s3, &prefix, source.seed, files, step).await?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::clients::s3::{Object, S3};
-use crate::clients::sql::{SqlClient, identifier};
+use crate::clients::sql::{QUERY_ID_KEY, SqlClient, identifier};
 
 pub struct Present {
     pub snapshot: String,
@@ -18,7 +18,7 @@ pub async fn present(client: &SqlClient, schema: &str, table: &str) -> Result<Op
     let of = |suffix: &str| format!("lakehouse.{}.{}", identifier(schema), identifier(&format!("{table}${suffix}")));
     let [log, snapshots, refs] = ["metadata_log_entries", "snapshots", "refs"].map(of);
     let sql = format!(
-        "SELECT snapshot_id, element_at(summary, 'trino_query_id'), (SELECT max_by(file, timestamp) FROM {log})
+        "SELECT snapshot_id, element_at(summary, '{QUERY_ID_KEY}'), (SELECT max_by(file, timestamp) FROM {log})
         FROM {snapshots} JOIN {refs} USING (snapshot_id) WHERE name = 'main'"
     );
     match client.first_rows(&sql, usize::MAX).await {

@@ -4,32 +4,28 @@ use std::path::Path;
 
 use oci_spec::distribution::Reference;
 
-use super::{MAX_NAME_LENGTH, is_dns_name, workers_fault};
+use super::{check_cycle, require_name, require_path, workers_fault};
 use crate::base::error::suggest;
 use crate::base::yaml::Mistakes;
-use crate::stack::catalog::{INGRESS, catalog};
+use crate::stack::Capability;
+use crate::stack::built_in::BuiltIns;
 use crate::stack::model::{ListedRelease, StackFile, TargetName, Values};
-use crate::stack::release::{self, Chart};
+use crate::stack::release::Chart;
 
-pub fn check(file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
-    check_cluster(file, mistakes);
+pub fn check(file: &StackFile, built_ins: &BuiltIns, folder: &Path, mistakes: &mut Mistakes) {
+    check_cluster(file, built_ins, mistakes);
     for (name, image) in &file.images {
         require_name(name, "an image", &["images", name], mistakes);
         require_path(folder, &image.dockerfile, &["images", name, "dockerfile"], mistakes);
         image.context.iter().for_each(|path| require_path(folder, path, &["images", name, "context"], mistakes));
     }
     for (name, release) in &file.releases {
-        check_release(name, release, file, folder, mistakes);
+        check_release(name, release, file, built_ins, folder, mistakes);
     }
-    if let Some(cycle) = release::cycle(&file.releases) {
-        mistakes.add(
-            &["releases", cycle[0], "needs"],
-            format!("these need each other, so none can start: {}", cycle.join(" → ")),
-        );
-    }
+    check_cycle("releases", &file.release_needs(), mistakes);
 }
 
-fn check_cluster(file: &StackFile, mistakes: &mut Mistakes) {
+fn check_cluster(file: &StackFile, built_ins: &BuiltIns, mistakes: &mut Mistakes) {
     let cluster = &file.cluster;
     if let Some(fault) = workers_fault(cluster.workers) {
         mistakes.add(&["cluster", "workers"], fault);
@@ -45,14 +41,22 @@ fn check_cluster(file: &StackFile, mistakes: &mut Mistakes) {
         let message = format!("`{registry}` is not a registry; write HOST[:PORT][/PATH], with no scheme");
         mistakes.add(&["cluster", "registry"], message);
     }
-    if cluster.ingress_class.is_some() && file.component_names().contains(INGRESS) {
-        mistakes.add(&["cluster", "ingress_class"], format!("this takes the place of {INGRESS}; remove one of them"));
+    let ingress = built_ins.provider(Capability::Ingress);
+    if cluster.ingress_class.is_some() && file.built_in_names(built_ins).contains(ingress) {
+        mistakes.add(&["cluster", "ingress_class"], format!("this takes the place of {ingress}; remove one of them"));
     }
 }
 
-fn check_release(name: &str, release: &ListedRelease, file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
+fn check_release(
+    name: &str,
+    release: &ListedRelease,
+    file: &StackFile,
+    built_ins: &BuiltIns,
+    folder: &Path,
+    mistakes: &mut Mistakes,
+) {
     require_name(name, "a release", &["releases", name], mistakes);
-    if catalog().find(name).is_some() {
+    if built_ins.components.contains_key(name) {
         mistakes.add(&["releases", name], format!("`{name}` is a component; list it there, or rename this release"));
     }
     if let Some(namespace) = &release.namespace {
@@ -63,8 +67,8 @@ fn check_release(name: &str, release: &ListedRelease, file: &StackFile, folder: 
         require_path(folder, path, &["releases", name, "values"], mistakes);
     }
     for need in &release.needs {
-        if catalog().find(need).is_none() && !file.releases.contains_key(need) {
-            let known = catalog().components().map(|component| &component.name).chain(file.releases.keys());
+        if file.resolve(need, built_ins).is_none() {
+            let known = built_ins.components.keys().chain(file.services.keys()).chain(file.releases.keys());
             let message = format!("no component or release `{need}`; {}", suggest(need, known));
             mistakes.add(&["releases", name, "needs"], message);
         }
@@ -79,18 +83,5 @@ pub fn check_chart(chart: &Chart, folder: &Path, keys: &[&str], mistakes: &mut M
     } else if !chart.is_remote() && !folder.join(&chart.name).exists() {
         let path = folder.join(&chart.name);
         mistakes.add(&keys, format!("there is no chart at {}; for one in a repository, add `repo:`", path.display()));
-    }
-}
-
-fn require_name(name: &str, what: &str, keys: &[&str], mistakes: &mut Mistakes) {
-    if !is_dns_name(name, 1..=MAX_NAME_LENGTH, "-") {
-        let rule = format!("use up to {MAX_NAME_LENGTH} lower-case letters, digits and inner dashes");
-        mistakes.add(keys, format!("`{name}` cannot name {what}; {rule}"));
-    }
-}
-
-fn require_path(folder: &Path, path: &Path, keys: &[&str], mistakes: &mut Mistakes) {
-    if !folder.join(path).exists() {
-        mistakes.add(keys, format!("there is no {}; paths start from the stack file", folder.join(path).display()));
     }
 }

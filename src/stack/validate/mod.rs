@@ -3,44 +3,50 @@
 mod components;
 mod kubernetes;
 mod seeds;
+mod services;
 
 use std::path::Path;
 
 pub use self::seeds::partition_field;
-use super::WAREHOUSE_BUCKET;
-use super::catalog::{MINIO, SPARK, TRINO};
+pub use self::services::check_together as check_services_together;
+use super::built_in::BuiltIns;
 use super::model::{Check, Expected, StackFile};
+use super::order::{self, Needs};
+use super::{Capability, WAREHOUSE_BUCKET};
 use crate::base::error::suggest;
 use crate::base::yaml::Mistakes;
 
 /// The name becomes part of a node's host name, which has at most 63 characters.
-const MAX_NAME_LENGTH: usize = 30;
+pub const MAX_NAME_LENGTH: usize = 30;
 const MAX_WORKERS: u32 = 16;
 
 /// Paths in the file start from `folder`.
-pub fn check(file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
+pub fn check(file: &StackFile, built_ins: &BuiltIns, folder: &Path, mistakes: &mut Mistakes) {
     if file.version != 1 {
         mistakes.add(&["version"], "this release reads only `version: 1`");
     }
     if let Some(fault) = name_fault(&file.name) {
         mistakes.add(&["name"], fault);
     }
-    components::check(file, folder, mistakes);
-    kubernetes::check(file, folder, mistakes);
+    components::check(file, built_ins, folder, mistakes);
+    services::check(file, built_ins, folder, mistakes);
+    kubernetes::check(file, built_ins, folder, mistakes);
 
-    let present = file.component_names();
+    let present = file.built_in_names(built_ins);
     let sections = [
-        ("images", !file.images.is_empty(), SPARK),
-        ("seeds", !file.seeds.is_empty(), MINIO),
-        ("seeds", file.seeds.values().any(|seed| seed.table.is_some()), TRINO),
-        ("checks", !file.checks.is_empty(), TRINO),
+        ("images", !file.images.is_empty(), Capability::Spark),
+        ("seeds", !file.seeds.is_empty(), Capability::S3),
+        ("seeds", file.seeds.values().any(|seed| seed.table.is_some()), Capability::Sql),
+        ("checks", !file.checks.is_empty(), Capability::Sql),
     ];
-    for (section, is_used, needed) in sections {
+    for (section, is_used, capability) in sections {
+        let needed = built_ins.provider(capability);
         if is_used && !present.contains(needed) {
             mistakes.add(&[section], format!("{section} need {needed}; add `{needed}: {{}}` under `components:`"));
         }
     }
-    let listed = file.components.get(MINIO).into_iter().flatten().flat_map(|minio| &minio.buckets);
+    let listed =
+        file.components.get(built_ins.provider(Capability::S3)).into_iter().flatten().flat_map(|s3| &s3.buckets);
     let buckets = listed.map(String::as_str).chain([WAREHOUSE_BUCKET]).collect();
     for (name, seed) in &file.seeds {
         seeds::check(name, seed, &buckets, mistakes);
@@ -50,7 +56,27 @@ pub fn check(file: &StackFile, folder: &Path, mistakes: &mut Mistakes) {
     }
 }
 
-fn workers_fault(workers: u32) -> Option<String> {
+fn check_cycle(section: &str, needs: &Needs, mistakes: &mut Mistakes) {
+    if let Some(cycle) = order::cycle(needs) {
+        let fault = format!("these need each other, so none can start: {}", cycle.join(" → "));
+        mistakes.add(&[section, cycle[0], "needs"], fault);
+    }
+}
+
+fn require_name(name: &str, what: &str, keys: &[&str], mistakes: &mut Mistakes) {
+    if !is_dns_name(name, 1..=MAX_NAME_LENGTH, "-") {
+        let rule = format!("use up to {MAX_NAME_LENGTH} lower-case letters, digits and inner dashes");
+        mistakes.add(keys, format!("`{name}` cannot name {what}; {rule}"));
+    }
+}
+
+fn require_path(folder: &Path, path: &Path, keys: &[&str], mistakes: &mut Mistakes) {
+    if !folder.join(path).exists() {
+        mistakes.add(keys, format!("there is no {}; paths start from the stack file", folder.join(path).display()));
+    }
+}
+
+pub fn workers_fault(workers: u32) -> Option<String> {
     (workers > MAX_WORKERS).then(|| format!("{workers} workers are more than the limit of {MAX_WORKERS}"))
 }
 

@@ -9,8 +9,8 @@ use kube::api::ListParams;
 
 use crate::application::manifest::Language;
 use crate::application::submission::{Role, Submission};
+use crate::backend::kubernetes::Cluster;
 use crate::backend::kubernetes::api::has_status;
-use crate::backend::kubernetes::{Host, Kubernetes};
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::quantity::{kubernetes_mib, millicores};
@@ -92,63 +92,57 @@ fn largest_that_fits(driver: Memory, executor: Memory, executors: u64, free: u64
     Some((driver.heap.min(heap), executor.heap.min(heap), count))
 }
 
-impl Kubernetes<'_> {
-    pub(super) async fn fit(&self, job: &mut Submission, step: &Step) -> Result<()> {
-        let cluster = self.cluster().await?;
-        let pods = cluster
-            .all::<Pod>()
-            .list(&ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed"))
-            .await;
-        if has_status(&pods, 403) {
-            return Ok(());
-        }
-        let pods = pods?.items;
-        let mut nodes = cluster.all::<Node>().list(&ListParams::default()).await?.items;
-        let is_ours = matches!(self.host, Host::Kind(_));
-        if is_ours {
-            // Each of kind's nodes reports the whole of the one machine that they share.
-            nodes.truncate(1);
-        }
-        let free_cpu = free(&nodes, &pods, "cpu", millicores);
-        let free_mib = free(&nodes, &pods, "memory", kubernetes_mib);
-        let [driver, executor] = Role::BOTH.map(|role| Memory::of(job, role));
-        let count = job.executors();
-        let needed_mib = total(driver, executor, count);
-        let lowered = lowered_request(cpu(job, Role::Driver), cpu(job, Role::Executor), count, free_cpu);
-        if !is_ours {
-            if lowered.is_some() || needed_mib > free_mib {
-                let needed_cpu = cpu(job, Role::Driver) + cpu(job, Role::Executor) * count;
-                step.reporter.note(&format!(
+pub async fn fit(cluster: &Cluster<'_>, job: &mut Submission, step: &Step) -> Result<()> {
+    let connection = cluster.connection().await?;
+    let pods = connection
+        .all::<Pod>()
+        .list(&ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed"))
+        .await;
+    if has_status(&pods, 403) {
+        return Ok(());
+    }
+    let pods = pods?.items;
+    let mut nodes = connection.all::<Node>().list(&ListParams::default()).await?.items;
+    let is_ours = cluster.terms.is_dedicated;
+    if is_ours {
+        // Each of kind's nodes reports the whole of the one machine that they share.
+        nodes.truncate(1);
+    }
+    let free_cpu = free(&nodes, &pods, "cpu", millicores);
+    let free_mib = free(&nodes, &pods, "memory", kubernetes_mib);
+    let [driver, executor] = Role::BOTH.map(|role| Memory::of(job, role));
+    let count = job.executors();
+    let needed_mib = total(driver, executor, count);
+    let lowered = lowered_request(cpu(job, Role::Driver), cpu(job, Role::Executor), count, free_cpu);
+    if !is_ours {
+        if lowered.is_some() || needed_mib > free_mib {
+            let needed_cpu = cpu(job, Role::Driver) + cpu(job, Role::Executor) * count;
+            step.reporter.note(&format!(
                     "The job asks for {needed_cpu}m of CPU and {needed_mib} MiB; the cluster has {free_cpu}m and {free_mib} MiB free"
                 ));
-            }
-            return Ok(());
         }
-        if needed_mib > free_mib {
-            let fix = match largest_that_fits(driver, executor, count, free_mib) {
-                Some((driver, executor, count)) => {
-                    format!(
-                        "this would fit: --driver-memory {driver}m --executor-memory {executor}m --executors {count}"
-                    )
-                }
-                None => "lower `memoryOverhead`, stop other jobs, or give Docker more memory".to_owned(),
-            };
-            let parts = format!("{} for the driver and {count} × {} for executors", driver.pod(), executor.pod());
-            let problem = format!(
-                "job {} needs {needed_mib} MiB with overhead ({parts}), and {free_mib} MiB are free",
-                job.name()
-            );
-            bail!(Problem::failure(problem).hint(fix));
-        }
-        if let Some(each) = lowered {
-            step.reporter.note(&format!(
-                "The node has {free_cpu}m of CPU free, so each Spark pod requests {each}m; it may use more"
-            ));
-            let requests = Role::BOTH.map(|role| (cpu_key(role), format!("{}m", each.min(cpu(job, role)))));
-            job.conf.extend(requests);
-        }
-        Ok(())
+        return Ok(());
     }
+    if needed_mib > free_mib {
+        let fix = match largest_that_fits(driver, executor, count, free_mib) {
+            Some((driver, executor, count)) => {
+                format!("this would fit: --driver-memory {driver}m --executor-memory {executor}m --executors {count}")
+            }
+            None => "lower `memoryOverhead`, stop other jobs, or give Docker more memory".to_owned(),
+        };
+        let parts = format!("{} for the driver and {count} × {} for executors", driver.pod(), executor.pod());
+        let problem =
+            format!("job {} needs {needed_mib} MiB with overhead ({parts}), and {free_mib} MiB are free", job.name());
+        bail!(Problem::failure(problem).hint(fix));
+    }
+    if let Some(each) = lowered {
+        step.reporter.note(&format!(
+            "The node has {free_cpu}m of CPU free, so each Spark pod requests {each}m; it may use more"
+        ));
+        let requests = Role::BOTH.map(|role| (cpu_key(role), format!("{}m", each.min(cpu(job, role)))));
+        job.conf.extend(requests);
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -15,13 +15,13 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::verdict::{self, DRIVER_CONTAINER};
-use super::{RUN_LABEL, application};
+use super::{RUN_LABEL, application, applications, route_of};
 use crate::application::manifest::APPLICATION;
 use crate::backend::kubernetes::api::{self, Connection};
 use crate::backend::kubernetes::forward::Forward;
 use crate::backend::kubernetes::pods::{self, PendingPods};
-use crate::backend::kubernetes::{Kubernetes, logs};
-use crate::backend::{Died, JobState, LineSink, Target};
+use crate::backend::kubernetes::{Cluster, ingress, logs};
+use crate::backend::{Died, JobState, LineSink};
 use crate::base::events::Step;
 
 /// The operator sets no state until its `spark-submit` has returned, which may have packages to download.
@@ -60,7 +60,7 @@ enum Entry {
 }
 
 struct Follower<'a> {
-    cluster: &'a Connection,
+    connection: &'a Connection,
     step: &'a Step,
     entries: UnboundedSender<Entry>,
     drivers: BTreeSet<Option<String>>,
@@ -137,7 +137,7 @@ impl Follower<'_> {
         let is_served = verdict::executors(all).any(|pod| pods::phase(pod) == "Running");
         let executor = verdict::executors(all).filter(|_| !is_served).min_by_key(|pod| pod.name_any());
         for pod in [verdict::submitter(all), verdict::driver(all), executor].into_iter().flatten() {
-            if let Some(died) = self.pending.judge(self.cluster, pod).await {
+            if let Some(died) = self.pending.judge(self.connection, pod).await {
                 return Some(died);
             }
         }
@@ -148,128 +148,132 @@ impl Follower<'_> {
     }
 }
 
-async fn write_log(cluster: &Connection, mut entries: UnboundedReceiver<Entry>, sink: LineSink<'_>) -> Result<()> {
+async fn write_log(connection: &Connection, mut entries: UnboundedReceiver<Entry>, sink: LineSink<'_>) -> Result<()> {
     while let Some(entry) = entries.recv().await {
         match entry {
-            Entry::Driver(pod) => logs::follow_container(cluster, &pod, DRIVER_CONTAINER, sink).await?,
-            Entry::Other(pod) => logs::read(cluster, &pod, false, sink).await?,
+            Entry::Driver(pod) => logs::follow_container(connection, &pod, DRIVER_CONTAINER, sink).await?,
+            Entry::Other(pod) => logs::read(connection, &pod, false, sink).await?,
             Entry::Text(text) => text.lines().for_each(&mut *sink),
         }
     }
     Ok(())
 }
 
-impl Kubernetes<'_> {
-    /// The ingress has a lasting address for it; otherwise there is one for as long as the forward is kept.
-    async fn show_ui(&self, id: &str, selector: &str, driver: &Pod, step: &Step) -> Result<Option<Forward>> {
-        let mut ports =
-            driver.spec.iter().flat_map(|spec| &spec.containers).flat_map(|container| container.ports.iter().flatten());
-        let Some(port) = ports.find(|port| port.name.as_deref() == Some("spark-ui")) else { return Ok(None) };
-        if let Some(url) = self.ingress_url(id).filter(|_| driver.labels().get(RUN_LABEL).is_some_and(|run| run == id))
-        {
-            step.reporter.note(&format!("Spark UI: {url}"));
-            return Ok(None);
-        }
-        let api = self.cluster().await?.pods(&self.job_namespace());
-        let forward =
-            Forward::open(api, format!("{selector},spark-role=driver"), port.container_port.try_into()?, 0).await?;
-        step.reporter.note(&format!("Spark UI: http://{}", forward.address));
-        Ok(Some(forward))
+/// The ingress has a lasting address for it; otherwise there is one for as long as the forward is kept.
+async fn show_ui(
+    cluster: &Cluster<'_>,
+    id: &str,
+    selector: &str,
+    driver: &Pod,
+    step: &Step,
+) -> Result<Option<Forward>> {
+    let mut ports =
+        driver.spec.iter().flat_map(|spec| &spec.containers).flat_map(|container| container.ports.iter().flatten());
+    let Some(port) = ports.find(|port| port.name.as_deref() == Some("spark-ui")) else { return Ok(None) };
+    if let Some(url) = ingress::url(cluster, id).filter(|_| driver.labels().get(RUN_LABEL).is_some_and(|run| run == id))
+    {
+        step.reporter.note(&format!("Spark UI: {url}"));
+        return Ok(None);
     }
+    let api = cluster.connection().await?.pods(&cluster.job_namespace());
+    let forward =
+        Forward::open(api, format!("{selector},spark-role=driver"), port.container_port.try_into()?, 0).await?;
+    step.reporter.note(&format!("Spark UI: http://{}", forward.address));
+    Ok(Some(forward))
+}
 
-    pub(super) async fn follow_job(&self, id: &str, step: &Step, sink: LineSink<'_>) -> Result<()> {
-        let cluster = self.cluster().await?;
-        let namespace = self.job_namespace();
-        let (is_operated, selector) = self.route_of(id).await?;
-        let mut pod_changes = cluster.watch_pods(&namespace, &selector);
-        let mut application_changes = if is_operated {
-            let named = watcher::Config::default().fields(&format!("metadata.name={id}"));
-            let kind = application::kind(APPLICATION);
-            api::watch(self.applications(APPLICATION).await?, named, ApiResource::from_gvk(&kind))
-        } else {
-            stream::iter([Ok(Vec::new())]).chain(stream::pending()).boxed_local()
-        };
-        let (entries, to_write) = unbounded_channel();
-        let starvation = Starvation::default();
-        let has_written = Cell::new(false);
-        let ui = RefCell::new(None);
+pub async fn follow(cluster: &Cluster<'_>, id: &str, step: &Step, sink: LineSink<'_>) -> Result<()> {
+    let connection = cluster.connection().await?;
+    let namespace = cluster.job_namespace();
+    let (is_operated, selector) = route_of(cluster, id).await?;
+    let mut pod_changes = connection.watch_pods(&namespace, &selector);
+    let mut application_changes = if is_operated {
+        let named = watcher::Config::default().fields(&format!("metadata.name={id}"));
+        let kind = application::kind(APPLICATION);
+        api::watch(applications(cluster, APPLICATION).await?, named, ApiResource::from_gvk(&kind))
+    } else {
+        stream::iter([Ok(Vec::new())]).chain(stream::pending()).boxed_local()
+    };
+    let (entries, to_write) = unbounded_channel();
+    let starvation = Starvation::default();
+    let has_written = Cell::new(false);
+    let ui = RefCell::new(None);
 
-        let judge = async {
-            let mut follower = Follower {
-                cluster: &cluster,
-                step,
-                entries,
-                drivers: BTreeSet::new(),
-                failed_submission: None,
-                cause: None,
-                pending: PendingPods::default(),
-                began: Instant::now(),
-            };
-            let mut all = pod_changes.try_next().await?.context("the watch ended")?;
-            let mut applications = application_changes.try_next().await?.context("the watch ended")?;
-            loop {
-                let application = applications.first().map(AsRef::as_ref);
-                follower.notice_pods(&all);
-                let ending =
-                    if is_operated { follower.judge_application(application) } else { verdict::ending_of_pods(&all) };
-                if let Some(ending) = ending {
-                    // The two watches are not in step.
-                    follower.notice_pods(&cluster.list_pods(&namespace, &selector).await?);
-                    let refusing = verdict::submitter(&all).filter(|pod| pods::phase(pod) == "Failed");
-                    refusing.into_iter().for_each(|pod| follower.log(Entry::Other(pod.clone())));
-                    return anyhow::Ok((ending.map_err(|died| follower.cause.unwrap_or(died)), true));
-                }
-                if verdict::executors(&all).next().is_some() {
-                    starvation.end();
-                }
-                if let Some(died) = follower.hopeless(&all, &starvation).await {
-                    return Ok((Err(died), false));
-                }
-                if let Some(driver) =
-                    verdict::driver(&all).filter(|pod| pods::phase(pod) == "Running" && ui.borrow().is_none())
-                {
-                    ui.replace(Some(self.show_ui(id, &selector, driver, step).await?));
-                }
-                step.doing(&verdict::activity(&all, application));
-                tokio::select! {
-                    changed = pod_changes.try_next() => all = changed?.context("the watch ended")?,
-                    changed = application_changes.try_next() => applications = changed?.context("the watch ended")?,
-                    () = sleep(Duration::from_secs(2)) => {}
-                }
+    let judge = async {
+        let mut follower = Follower {
+            connection: &connection,
+            step,
+            entries,
+            drivers: BTreeSet::new(),
+            failed_submission: None,
+            cause: None,
+            pending: PendingPods::default(),
+            began: Instant::now(),
+        };
+        let mut all = pod_changes.try_next().await?.context("the watch ended")?;
+        let mut applications = application_changes.try_next().await?.context("the watch ended")?;
+        loop {
+            let application = applications.first().map(AsRef::as_ref);
+            follower.notice_pods(&all);
+            let ending =
+                if is_operated { follower.judge_application(application) } else { verdict::ending_of_pods(&all) };
+            if let Some(ending) = ending {
+                // The two watches are not in step.
+                follower.notice_pods(&connection.list_pods(&namespace, &selector).await?);
+                let refusing = verdict::submitter(&all).filter(|pod| pods::phase(pod) == "Failed");
+                refusing.into_iter().for_each(|pod| follower.log(Entry::Other(pod.clone())));
+                return anyhow::Ok((ending.map_err(|died| follower.cause.unwrap_or(died)), true));
             }
-        };
-        let mut counting = |line: &str| {
-            starvation.notice(line, Instant::now());
-            has_written.set(true);
-            sink(line);
-        };
-        // A log that cannot be read is no reason to give up a healthy job.
-        let writing = async {
-            if let Err(error) = write_log(&cluster, to_write, &mut counting).await {
-                step.reporter.note(&format!("Cannot read the job's log any further: {error:#}"));
+            if verdict::executors(&all).next().is_some() {
+                starvation.end();
             }
-        };
-        let mut writing = std::pin::pin!(futures::future::maybe_done(writing));
-        let mut judge = Box::pin(judge);
-        let (ending, has_ended) = tokio::select! {
-            judged = &mut judge => judged?,
-            () = &mut writing => (&mut judge).await?,
-        };
-        drop(judge);
-        if !has_ended {
-            // The driver of a hopeless job is still running.
-            let _ = timeout(Duration::from_millis(500), writing).await;
-            return Ok(ending?);
-        }
-        // A long log, or a slow reader, may take any time.
-        while timeout(api::OUTAGE_LIMIT, &mut writing).await.is_err() {
-            if !has_written.take() {
-                step.reporter.note("The job's log has not ended, and is read no further");
-                break;
+            if let Some(died) = follower.hopeless(&all, &starvation).await {
+                return Ok((Err(died), false));
+            }
+            if let Some(driver) =
+                verdict::driver(&all).filter(|pod| pods::phase(pod) == "Running" && ui.borrow().is_none())
+            {
+                ui.replace(Some(show_ui(cluster, id, &selector, driver, step).await?));
+            }
+            step.doing(&verdict::activity(&all, application));
+            tokio::select! {
+                changed = pod_changes.try_next() => all = changed?.context("the watch ended")?,
+                changed = application_changes.try_next() => applications = changed?.context("the watch ended")?,
+                () = sleep(Duration::from_secs(2)) => {}
             }
         }
-        Ok(ending?)
+    };
+    let mut counting = |line: &str| {
+        starvation.notice(line, Instant::now());
+        has_written.set(true);
+        sink(line);
+    };
+    // A log that cannot be read is no reason to give up a healthy job.
+    let writing = async {
+        if let Err(error) = write_log(&connection, to_write, &mut counting).await {
+            step.reporter.note(&format!("Cannot read the job's log any further: {error:#}"));
+        }
+    };
+    let mut writing = std::pin::pin!(futures::future::maybe_done(writing));
+    let mut judge = Box::pin(judge);
+    let (ending, has_ended) = tokio::select! {
+        judged = &mut judge => judged?,
+        () = &mut writing => (&mut judge).await?,
+    };
+    drop(judge);
+    if !has_ended {
+        // The driver of a hopeless job is still running.
+        let _ = timeout(Duration::from_millis(500), writing).await;
+        return Ok(ending?);
     }
+    // A long log, or a slow reader, may take any time.
+    while timeout(api::OUTAGE_LIMIT, &mut writing).await.is_err() {
+        if !has_written.take() {
+            step.reporter.note("The job's log has not ended, and is read no further");
+            break;
+        }
+    }
+    Ok(ending?)
 }
 
 #[cfg(test)]

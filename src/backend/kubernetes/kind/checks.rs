@@ -5,7 +5,6 @@ use anyhow::Result;
 use super::{Kind, node_image};
 use crate::backend::kubernetes::docker;
 use crate::base::finding::Finding;
-use crate::stack::catalog::catalog;
 
 /// Kubernetes refuses cgroup v1 from this minor version on.
 const NEEDS_CGROUP_V2: u32 = 35;
@@ -42,19 +41,21 @@ fn inotify(nodes: u64) -> Option<Finding> {
     Some(Finding::fine("inotify", found))
 }
 
-impl Kind {
+impl Kind<'_> {
     /// Also returns the memory that is left for the stack, in MiB.
     pub async fn examine(&self) -> Result<(Vec<Finding>, Option<u64>)> {
         let facts = docker::run(&["info", "--format", "{{.ServerVersion}} {{.CgroupVersion}} {{.MemTotal}}"]).await?;
         let mut facts = facts.split(' ');
         let [version, cgroup_version, memory] = [(); 3].map(|()| facts.next().unwrap_or_default());
-        let nodes = u64::from(self.workers) + 1;
-        let mut findings =
-            vec![Finding::fine("engine", format!("Docker {version}")), cgroups(cgroup_version, &node_image())];
+        let nodes = u64::from(self.state.declared.workers) + 1;
+        let mut findings = vec![
+            Finding::fine("engine", format!("Docker {version}")),
+            cgroups(cgroup_version, &node_image(self.stack)),
+        ];
         findings.extend(inotify(nodes));
         // A cluster that was left half made holds its ports too, until it is replaced.
-        let unheld = catalog().components().filter(|_| !self.folder.exists());
-        findings.push(Finding::of_ports(unheld.map(|component| self.ports.require_free(component)).collect()));
+        let unheld = self.stack.possible_components().filter(|_| !self.folder.exists());
+        findings.push(Finding::of_ports(unheld.map(|component| self.state.ports.require_free(component)).collect()));
         Ok((findings, memory.parse::<u64>().ok().map(|bytes| (bytes >> 20).saturating_sub(NODE_MEMORY * nodes))))
     }
 }
@@ -71,8 +72,11 @@ mod tests {
 
     #[test]
     fn a_new_node_image_needs_cgroup_v2() {
-        let is_fine = |version, image| cgroups(version, image).fix.is_none();
-        assert!(is_fine("1", &catalog().node_image) && is_fine("2", "kindest/node:v1.35.0@sha256:a"));
+        let is_fine = |version, image: &str| cgroups(version, image).fix.is_none();
+        assert!(
+            is_fine("1", &crate::stack::built_in::BuiltIns::load().base_images.node)
+                && is_fine("2", "kindest/node:v1.35.0@sha256:a")
+        );
         assert!(!is_fine("1", "kindest/node:v1.35.0@sha256:a"));
     }
 }

@@ -4,29 +4,19 @@ use serde_json::{Value, json};
 
 use super::Kind;
 use crate::backend::kubernetes::docker;
-use crate::stack::catalog::{Component, catalog};
+use crate::stack::Stack;
 
-pub fn node_image() -> String {
-    docker::image_named_by("LAKEHOUSE_NODE_IMAGE", &catalog().node_image)
+pub fn node_image(stack: &Stack) -> String {
+    docker::image_named_by("LAKEHOUSE_NODE_IMAGE", &stack.built_ins.base_images.node)
 }
 
-/// Within Kubernetes' range for node ports, and the same in every release.
-pub fn node_port(well_known: u16) -> u16 {
-    30000 + well_known % 2000
-}
-
-/// Fixed, so that a Service that is made again is where its clients remember it. Kubernetes hands out this part
-/// of kind's range last.
-pub fn service_address(component: &Component) -> String {
-    format!("10.96.0.{}", 20 + component.ports.values().next().unwrap_or(&0) % 200)
-}
-
-impl Kind {
-    pub(super) fn port_mappings(&self) -> Value {
-        let mappings = catalog().components().flat_map(|component| {
-            component.ports.iter().map(|(listener, port)| {
-                let host_port = self.ports.get(&component.name, listener);
-                json!({ "listenAddress": "127.0.0.1", "hostPort": host_port, "containerPort": node_port(*port) })
+impl Kind<'_> {
+    pub(super) fn port_mappings(&self) -> Vec<Value> {
+        let mappings = self.stack.possible_components().flat_map(|component| {
+            component.listeners.keys().map(|listener| {
+                let host_port = self.state.ports.get(&component.name, listener);
+                let node_port = self.state.routing.node_port(component, listener);
+                json!({ "listenAddress": "127.0.0.1", "hostPort": host_port, "containerPort": node_port })
             })
         });
         mappings.collect()
@@ -49,7 +39,7 @@ impl Kind {
         let controllers = json!({ "extraArgs": { "leader-elect": "false", "pvclaimbinder-sync-period": "1s" } });
         let mut patches =
             vec![json!({ "kind": "ClusterConfiguration", "controllerManager": controllers, "scheduler": unelected })];
-        if self.workers > 0 {
+        if self.state.declared.workers > 0 {
             // It has the volume and the ports, so the services run there; kind opens it only when it is alone.
             patches.push(json!({ "kind": "InitConfiguration", "nodeRegistration": { "taints": [] } }));
         }
@@ -59,24 +49,7 @@ impl Kind {
             "name": self.name,
             "networking": { "apiServerAddress": "127.0.0.1" },
             "kubeadmConfigPatches": patches.iter().map(Value::to_string).collect::<Value>(),
-            "nodes": (0..=self.workers as usize).map(node).collect::<Value>(),
+            "nodes": (0..=self.state.declared.workers as usize).map(node).collect::<Value>(),
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use super::*;
-
-    #[test]
-    fn no_two_listeners_share_a_node_port_or_an_address() {
-        let ports: Vec<_> = catalog().components().flat_map(|component| component.ports.values()).collect();
-        assert_eq!(ports.iter().map(|port| node_port(**port)).collect::<BTreeSet<_>>().len(), ports.len());
-        assert_eq!(
-            catalog().services().map(service_address).collect::<BTreeSet<_>>().len(),
-            catalog().services().count()
-        );
     }
 }

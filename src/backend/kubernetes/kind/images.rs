@@ -26,7 +26,7 @@ fn canonical(name: &str) -> Result<String> {
         .map_or_else(|| image.whole(), |digest| format!("{}/{}@{digest}", image.registry(), image.repository())))
 }
 
-impl Kind {
+impl Kind<'_> {
     fn load_mark(&self, tag: &str) -> PathBuf {
         self.folder.join("loaded").join(files::fingerprint(&tag))
     }

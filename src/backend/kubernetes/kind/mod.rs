@@ -3,6 +3,8 @@
 mod checks;
 mod config;
 mod images;
+mod nodes;
+mod provider;
 mod volumes;
 
 use std::path::{Path, PathBuf};
@@ -18,30 +20,28 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-pub use self::config::{node_image, node_port, service_address};
+pub use self::config::node_image;
+pub use self::nodes::Nodes;
 use super::api::{self, Connection};
-use super::{docker, pods};
+use super::docker;
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::files;
 use crate::base::tool;
 use crate::packages::Platform;
 use crate::plan::{Action, Change};
-use crate::stack::catalog::catalog;
-use crate::state::State;
-use crate::state::ports::Ports;
+use crate::stack::Stack;
+use crate::state::{Project, State};
 
 const DNS: (&str, &str) = ("kube-system", "k8s-app=kube-dns");
 const RESTART_LIMIT: Duration = Duration::from_secs(180);
 
-pub struct Kind {
+pub struct Kind<'a> {
     /// Of the cluster and its data volume. It ends in part of the stack's random id, so that nothing made by
     /// hand or by another stack can have it.
     pub name: String,
-    stack_id: String,
-    owner: PathBuf,
-    ports: Ports,
-    workers: u32,
+    stack: &'a Stack,
+    state: State,
     state_folder: PathBuf,
     /// Lasts as long as the cluster.
     folder: PathBuf,
@@ -53,14 +53,9 @@ struct Made {
     platform: Platform,
     nodes: Vec<String>,
     node_image: String,
-    port_mappings: Value,
+    port_mappings: Vec<Value>,
     /// When each node started, as of the last time that its pods could be believed.
     boots: Vec<String>,
-}
-
-pub async fn wait_for_dns(cluster: &Connection) -> Result<()> {
-    let is_serving = |all: &[std::sync::Arc<_>]| all.iter().any(|pod| pods::is_staying(pod) && pods::is_ready(pod));
-    api::wait_for("cluster DNS", cluster.watch_pods(DNS.0, DNS.1), is_serving).await
 }
 
 /// When each node started, unless it is not running. Nothing if one is missing.
@@ -72,16 +67,14 @@ async fn boots(nodes: &[String]) -> Result<Option<Vec<Option<String>>>> {
     }
 }
 
-impl Kind {
-    pub fn new(stack: &str, state: &State, state_folder: PathBuf) -> Self {
+impl<'a> Kind<'a> {
+    pub fn new(project: &'a Project, state: &State) -> Self {
         Self {
-            name: format!("lakehouse-{stack}-{:.8}", state.id),
-            stack_id: state.id.clone(),
-            owner: state.owner.clone(),
-            ports: state.ports.clone(),
-            workers: state.declared.workers,
-            folder: state_folder.join("kind"),
-            state_folder,
+            name: format!("lakehouse-{}-{:.8}", project.stack.name, state.id),
+            stack: &project.stack,
+            state: state.clone(),
+            folder: project.state_folder().join("kind"),
+            state_folder: project.state_folder(),
         }
     }
 
@@ -103,8 +96,9 @@ impl Kind {
 
     fn nodes(&self, with_workers: bool) -> Vec<String> {
         let number = |number: u32| if number == 1 { String::new() } else { number.to_string() };
-        let workers =
-            (1..=self.workers).filter(|_| with_workers).map(|index| format!("{}-worker{}", self.name, number(index)));
+        let workers = (1..=self.state.declared.workers)
+            .filter(|_| with_workers)
+            .map(|index| format!("{}-worker{}", self.name, number(index)));
         [self.node()].into_iter().chain(workers).collect()
     }
 
@@ -116,13 +110,6 @@ impl Kind {
             docker::run(&arguments.iter().copied().chain(nodes.lines()).collect::<Vec<_>>()).await?;
         }
         Ok(!nodes.is_empty())
-    }
-
-    pub async fn platform(&self) -> Result<Platform> {
-        match self.made()? {
-            Some(made) => Ok(made.platform),
-            None => docker::platform().await,
-        }
     }
 
     /// Whether its API can be believed. After a node restarts, it goes on calling the old pods ready for a while.
@@ -140,11 +127,12 @@ impl Kind {
                 change(if has_control_plane { Action::Replace } else { Action::Create }).because("a node was deleted")
             );
         };
-        Ok(if made.port_mappings != self.port_mappings() {
+        // The mappings of a service that has left the stack do no harm.
+        Ok(if !self.port_mappings().iter().all(|mapping| made.port_mappings.contains(mapping)) {
             change(Action::Replace).because("its ports have changed")
         } else if made.nodes != self.nodes(true) {
             change(Action::Replace).because("its workers have changed")
-        } else if made.node_image != node_image() {
+        } else if made.node_image != node_image(self.stack) {
             change(Action::Replace).because("its node image has changed")
         } else if now.contains(&None) {
             change(Action::Update).because("a node is stopped")
@@ -157,7 +145,7 @@ impl Kind {
     }
 
     /// Reads the stack's own kubeconfig and no other: never the user's.
-    pub async fn connect(&self) -> Result<Connection> {
+    async fn connection(&self) -> Result<Connection> {
         let kubeconfig = Kubeconfig::read_from(self.kubeconfig())?;
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
@@ -165,7 +153,7 @@ impl Kind {
     }
 
     pub async fn create(&self, program: &Path, step: &Step) -> Result<()> {
-        let image = docker::obtain_foundation(&node_image(), step).await?;
+        let image = docker::obtain_foundation(&node_image(self.stack), step).await?;
         let built_for = docker::run(&["image", "inspect", "--format={{.Os}}/{{.Architecture}}", &image.id]).await?;
         let native = docker::platform().await?;
         if built_for != docker::platform_name(native) {
@@ -177,7 +165,7 @@ impl Kind {
             );
         }
         self.delete().await?;
-        catalog().components().try_for_each(|component| self.ports.require_free(component))?;
+        self.stack.possible_components().try_for_each(|component| self.state.ports.require_free(component))?;
         let config = self.folder.join("cluster.json");
         let mounts = self.mounts(&image, step).await?;
         files::write_json(&config, &self.config(&image.name, &mounts))?;
@@ -190,7 +178,7 @@ impl Kind {
         let patch = Patch::Strategic(
             json!({ "spec": { "replicas": 1, "template": { "spec": { "containers": [container] } } } }),
         );
-        self.connect().await?.within::<Deployment>(DNS.0).patch("coredns", &PatchParams::default(), &patch).await?;
+        self.connection().await?.within::<Deployment>(DNS.0).patch("coredns", &PatchParams::default(), &patch).await?;
         self.remember().await
     }
 
@@ -204,7 +192,7 @@ impl Kind {
             .context("a node has stopped")?;
         files::write_json(
             &self.made_file(),
-            &Made { platform, nodes, node_image: node_image(), port_mappings: self.port_mappings(), boots },
+            &Made { platform, nodes, node_image: node_image(self.stack), port_mappings: self.port_mappings(), boots },
         )
     }
 
@@ -213,16 +201,16 @@ impl Kind {
         // Docker would make an empty folder in place of one that is gone.
         self.require_data_volume(step).await?;
         self.on_every_node(&["start"]).await?;
-        let cluster = self.connect().await?;
+        let connection = self.connection().await?;
         let replace = async || {
-            let mut namespaces = cluster
+            let mut namespaces = connection
                 .all::<k8s_openapi::api::core::v1::Namespace>()
                 .list_metadata(&api::labelled(super::objects::STACK_LABEL))
                 .await?;
             for namespace in namespaces.iter_mut().filter_map(|namespace| namespace.metadata.name.take()) {
-                cluster.delete_pods(&namespace, "!spark-role,!lakehouse/run").await?;
+                connection.delete_pods(&namespace, "!spark-role,!lakehouse/run").await?;
             }
-            cluster.delete_pods(DNS.0, DNS.1).await
+            connection.delete_pods(DNS.0, DNS.1).await
         };
         let keep_trying = async {
             while replace().await.is_err() {
@@ -258,11 +246,5 @@ impl Kind {
         }
         files::remove_dir(&self.folder)?;
         Ok(existed)
-    }
-
-    /// Asked on the node, because Docker's proxy on the host accepts connections that lead nowhere.
-    pub async fn routes(&self, well_known_port: u16) -> bool {
-        let connect = format!(": </dev/tcp/$HOSTNAME/{}", node_port(well_known_port));
-        docker::run(&["exec", &self.node(), "timeout", "1", "bash", "-c", &connect]).await.is_ok()
     }
 }

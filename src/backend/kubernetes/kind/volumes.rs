@@ -9,7 +9,8 @@ use crate::backend::kubernetes::image;
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::files;
-use crate::stack::catalog::{Component, catalog};
+use crate::base::quantity::kubernetes_units;
+use crate::stack::Component;
 use crate::state::DataMark;
 
 const DATA_MOUNT: &str = "/var/lakehouse";
@@ -32,9 +33,9 @@ async fn mount(volume: &str, place: &str) -> Result<Value> {
     Ok(json!({ "hostPath": mount_point(volume).await?, "containerPath": place }))
 }
 
-impl Kind {
+impl Kind<'_> {
     fn label(&self) -> String {
-        format!("lakehouse.stack={}", self.stack_id)
+        format!("lakehouse.stack={}", self.state.id)
     }
 
     /// Those of each node.
@@ -126,13 +127,13 @@ impl Kind {
         if !made.is_set() {
             let origin = format!(
                 "lakehouse.origin={}",
-                files::fingerprint(&(&self.owner, self.name.rsplit_once('-').map(|(stack, _)| stack)))
+                files::fingerprint(&(&self.state.owner, self.name.rsplit_once('-').map(|(stack, _)| stack)))
             );
             for orphan in labelled(&origin).await?.iter().filter(|volume| **volume != self.name) {
                 step.reporter.note(&format!("The Docker volume {orphan} has the tables of an earlier stack here, whose state and credentials are lost. It is left as it is"));
             }
             docker::run(&["volume", "create", "--label", &self.label(), "--label", &origin, &self.name]).await?;
-            catalog().services().try_for_each(|service| self.data_mark(service).clear())?;
+            self.state.services.iter().try_for_each(|service| self.data_mark(&service.name).clear())?;
         } else if !self.has_volume().await? {
             let hint = format!("switch back to the Docker engine that has it; or {}", made.hint());
             bail!(
@@ -143,12 +144,22 @@ impl Kind {
         made.set()
     }
 
-    pub fn data_mark(&self, component: &Component) -> DataMark {
-        DataMark::new(&self.state_folder, &format!("kind-{}", component.name))
+    pub fn data_mark(&self, service: &str) -> DataMark {
+        DataMark::new(&self.state_folder, &format!("kind-{service}"))
     }
 
     pub async fn has_volume(&self) -> Result<bool> {
         Ok(docker::run(&["volume", "ls", "--quiet"]).await?.lines().any(|name| name == self.name))
+    }
+
+    /// Docker gives sizes only rounded, as in `1.25GB`.
+    pub async fn size_of_volumes(&self) -> Result<u64> {
+        let own = labelled(&self.label()).await?;
+        let format = r#"{{range .Volumes}}{{.Name}} {{.Size}}{{"\n"}}{{end}}"#;
+        let lines = docker::run(&["system", "df", "--verbose", "--format", format]).await?;
+        let sizes =
+            lines.lines().filter_map(|line| line.split_once(' ')).filter(|(name, _)| own.iter().any(|own| own == name));
+        Ok(sizes.filter_map(|(_, size)| kubernetes_units(size.strip_suffix('B')?)).sum::<f64>() as u64)
     }
 
     pub async fn delete_volumes(&self) -> Result<()> {

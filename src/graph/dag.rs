@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 
-pub struct Graph<N> {
+pub struct Dag<N> {
     waiting: Vec<(N, BTreeSet<N>)>,
 }
 
-impl<N> Default for Graph<N> {
+impl<N> Default for Dag<N> {
     fn default() -> Self {
         Self { waiting: Vec::new() }
     }
 }
 
-impl<N: Ord + Debug> Graph<N> {
+impl<N: Copy + Ord + Debug> Dag<N> {
     pub fn add(&mut self, node: N, needs: impl IntoIterator<Item = N>) {
         let needs = BTreeSet::from_iter(needs);
         for need in &needs {
@@ -22,17 +22,36 @@ impl<N: Ord + Debug> Graph<N> {
         self.waiting.push((node, needs));
     }
 
-    /// Only the goals, and all that they need.
-    pub fn leading_to(mut self, goals: impl IntoIterator<Item = N>) -> Self
-    where
-        N: Copy,
-    {
-        let mut kept = BTreeSet::from_iter(goals);
+    /// For graphs that share no node.
+    pub fn append(&mut self, mut other: Self) {
+        self.waiting.append(&mut other.waiting);
+    }
+
+    /// Each after those that it needs.
+    pub fn nodes(&self) -> impl Iterator<Item = N> {
+        self.waiting.iter().map(|(node, _)| *node)
+    }
+
+    fn with_needs(&self, goals: impl IntoIterator<Item = N>) -> BTreeSet<N> {
+        let mut all = BTreeSet::from_iter(goals);
         for (node, needs) in self.waiting.iter().rev() {
-            if kept.contains(node) {
-                kept.extend(needs);
+            if all.contains(node) {
+                all.extend(needs);
             }
         }
+        all
+    }
+
+    /// All that the node needs, directly or through others.
+    pub fn ancestors(&self, node: N) -> BTreeSet<N> {
+        let mut all = self.with_needs([node]);
+        all.remove(&node);
+        all
+    }
+
+    /// Only the goals, and all that they need.
+    pub fn leading_to(mut self, goals: impl IntoIterator<Item = N>) -> Self {
+        let kept = self.with_needs(goals);
         self.waiting.retain(|(node, _)| kept.contains(node));
         self
     }

@@ -8,18 +8,15 @@ use duct::{Expression, cmd};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::base::events::Step;
+use super::CatalogDatabase;
 use crate::base::tool;
-use crate::instance::Instance;
-use crate::stack::catalog::{METASTORE, POSTGRES, catalog};
-use crate::stack::service::SecretName;
 
 const PSQL_OPTIONS: [&str; 4] = ["--no-psqlrc", "--quiet", "--tuples-only", "--set=ON_ERROR_STOP=on"];
 /// Every commit, creation and drop of a table writes to one of these.
 const FREEZE: &str =
     r#"BEGIN; SET lock_timeout = '60s'; LOCK "TABLE_PARAMS", "PARTITION_PARAMS" IN EXCLUSIVE MODE; SELECT 'frozen';"#;
 
-pub struct Database {
+pub struct DumpTools {
     programs: PathBuf,
     url: String,
     password: String,
@@ -40,20 +37,10 @@ impl Frozen {
     }
 }
 
-impl Database {
-    /// Nothing if the stack has no metastore.
-    pub async fn of(instance: &Instance<'_>, step: &Step) -> Result<Option<Self>> {
-        let project = instance.project;
-        if !project.stack.has(METASTORE) {
-            return Ok(None);
-        }
-        let url = crate::clients::catalog::database_url(instance).await?;
-        let postgres = catalog().get(POSTGRES);
-        Ok(Some(Self {
-            programs: project.packages.install_here(&project.stack.recipe(postgres), step).await?.join("bin"),
-            url: url + "&connect_timeout=20",
-            password: instance.credentials().await?.get(SecretName::PostgresPassword).to_owned(),
-        }))
+impl DumpTools {
+    /// `runtime` is that of the database's provider, installed on this machine.
+    pub fn new(database: CatalogDatabase, runtime: &Path) -> Self {
+        Self { programs: runtime.join("bin"), url: database.url + "&connect_timeout=20", password: database.password }
     }
 
     fn command(&self, program: &str, options: &[&str], file: &Path) -> Expression {

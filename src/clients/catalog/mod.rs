@@ -1,5 +1,7 @@
 //! Reads the metastore's database, for what neither Trino nor Spark can tell.
 
+mod dump;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -7,9 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tokio_postgres::{Client, Config, NoTls};
 
-use crate::instance::Instance;
-use crate::stack::catalog::POSTGRES;
-use crate::stack::service::SecretName;
+pub use self::dump::DumpTools;
 
 const TABLES: &str =
     r#"SELECT "NAME", "TBL_NAME" FROM "TBLS" JOIN "DBS" USING ("DB_ID") WHERE "TBL_TYPE" <> 'VIRTUAL_VIEW'"#;
@@ -37,18 +37,25 @@ pub enum Wait {
     Snapshot,
 }
 
-/// With no password.
-pub async fn database_url(instance: &Instance<'_>) -> Result<String> {
-    let postgres = instance.require_running(POSTGRES).await?;
-    Ok(format!("{}/metastore?user=lakehouse", instance.connect(postgres, "sql").await?))
+/// The database in which the catalog keeps its records.
+pub struct CatalogDatabase {
+    /// With no password.
+    url: String,
+    password: String,
+}
+
+impl CatalogDatabase {
+    pub fn new(server: &str, name: &str, user: &str, password: &str) -> Self {
+        Self { url: format!("{server}/{name}?user={user}"), password: password.to_owned() }
+    }
 }
 
 pub struct CatalogClient(Client);
 
 impl CatalogClient {
-    pub async fn connect(instance: &Instance<'_>) -> Result<Self> {
-        let mut config: Config = database_url(instance).await?.parse()?;
-        config.password(instance.credentials().await?.get(SecretName::PostgresPassword));
+    pub async fn connect(database: &CatalogDatabase) -> Result<Self> {
+        let mut config: Config = database.url.parse()?;
+        config.password(&database.password);
         let connecting = tokio::time::timeout(Duration::from_secs(20), config.connect(NoTls));
         let (client, connection) = connecting.await.context("Postgres does not answer")??;
         tokio::spawn(connection);

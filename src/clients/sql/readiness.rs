@@ -1,24 +1,14 @@
-//! Ends `up` with real work through Trino, so that the user's first query cannot be too early.
+//! Finds out whether Trino has started, and whether it reaches the metastore and S3.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::select_all;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::service;
+use super::{QueryError, Refusal, Rows, SqlClient, identifier};
 use crate::base::error::Problem;
-use crate::base::events::Step;
-use crate::base::files;
-use crate::clients::sql::{QueryError, Refusal, Rows, SqlClient, identifier};
-use crate::instance::Instance;
-use crate::stack::catalog::TRINO;
-use crate::state::Project;
 
 const LIMIT: Duration = Duration::from_secs(300);
-
-const GLANCE_LIMIT: Duration = Duration::from_secs(3);
 /// Trino may hold a connection to a metastore that has just been replaced, or the metastore one to Postgres.
 const ATTEMPTS: u32 = 3;
 
@@ -30,27 +20,20 @@ const ROUND_TRIP: [&str; 4] = [
 ];
 const PROBE_SCHEMA: &str = "lakehouse_up_probe";
 
-fn marker(project: &Project) -> PathBuf {
-    project.state_folder().join("converged")
-}
-
-/// Whether an `up` has finished, and lakehouse has started or stopped no service since.
-pub fn is_converged(project: &Project) -> bool {
-    marker(project).exists()
-}
-
-pub fn remember(project: &Project) -> Result<()> {
-    Ok(fs_err::write(marker(project), "")?)
-}
-
-pub fn forget(project: &Project) -> Result<()> {
-    Ok(files::if_present(fs_err::remove_file(marker(project))).map(drop)?)
-}
-
-/// Whether Trino, if there is one, has finished starting. Kubernetes may have restarted it unasked.
-pub async fn glance(instance: &Instance<'_>) -> bool {
-    let ask = async { instance.sql().await?.has_started().await };
-    !instance.project.stack.has(TRINO) || matches!(timeout(GLANCE_LIMIT, ask).await, Ok(Ok(true)))
+/// Waits until it takes queries. With `read_a_table`, it must also read one of the stack's tables, or else a new one.
+pub async fn wait(client: &SqlClient, workers: u32, read_a_table: bool) -> Result<()> {
+    let queries = async {
+        wait_for_start(client).await?;
+        wait_for_workers(client, workers).await?;
+        let schemas = run_when_started(client, "SHOW SCHEMAS FROM lakehouse").await?;
+        if read_a_table && !read_any_table(client, &schemas).await {
+            for statement in ROUND_TRIP {
+                run_when_started(client, statement).await?;
+            }
+        }
+        Ok(())
+    };
+    queries.await.map_err(explain)
 }
 
 /// Shows that Trino reaches the metastore and S3, and is quicker than making a table.
@@ -70,34 +53,6 @@ async fn read_any_table(client: &SqlClient, schemas: &Rows) -> bool {
         }
     }
     false
-}
-
-pub async fn run(instance: &Instance<'_>, step: &Step) -> Result<()> {
-    let is_proven = is_converged(instance.project);
-    if !is_proven {
-        step.doing("reading a table through Trino");
-    }
-    let (component, settings) = instance.project.stack.require(TRINO)?;
-    let client = SqlClient::new(&instance.connect(component, "http").await?);
-    let queries = async {
-        wait_for_start(&client).await?;
-        wait_for_workers(&client, settings.workers).await?;
-        let schemas = run_when_started(&client, "SHOW SCHEMAS FROM lakehouse").await?;
-        if !is_proven && !read_any_table(&client, &schemas).await {
-            for statement in ROUND_TRIP {
-                run_when_started(&client, statement).await?;
-            }
-        }
-        anyhow::Ok(())
-    };
-    // Trino loads its catalogs after it starts to listen, and exits if one is wrong.
-    let failures = instance.project.stack.services().map(|component| Box::pin(service::failure(instance, component)));
-    tokio::select! {
-        result = queries => result.map_err(explain)?,
-        (error, ..) = select_all(failures) => return Err(error),
-    }
-    step.done("answered");
-    Ok(())
 }
 
 fn explain(error: anyhow::Error) -> anyhow::Error {

@@ -1,0 +1,28 @@
+//! Tells a process from every other that has had, or will have, its id.
+
+use nix::unistd::Pid;
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+/// Nothing once it has ended.
+pub fn of(pid: Pid) -> Option<String> {
+    let start = if cfg!(target_os = "linux") { start_since_boot(pid) } else { start_time(pid) };
+    Some(format!("{pid} {}", start?))
+}
+
+/// On Linux, sysinfo's start time moves whenever the clock is set. proc_pid_stat(5) lists these fields.
+fn start_since_boot(pid: Pid) -> Option<String> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    fields.next().filter(|state| !["Z", "X"].contains(state))?;
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(format!("{} {}", fields.nth(18)?, boot.trim()))
+}
+
+fn start_time(pid: Pid) -> Option<String> {
+    let pid = sysinfo::Pid::from_u32(pid.as_raw().cast_unsigned());
+    let mut system = System::new().ok()?;
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
+    let process = system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie)?;
+    Some(process.start_time().to_string())
+}
