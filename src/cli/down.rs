@@ -9,6 +9,7 @@ use crate::state::Project;
 /// Stop and remove everything that runs, keeping the data
 #[derive(clap::Args)]
 #[command(after_help = "Example: lakehouse down --purge --yes")]
+#[group(skip)]
 pub struct Down {
     /// Also delete the tables, objects, credentials and the stack's own images, on every target
     #[arg(long)]

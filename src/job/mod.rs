@@ -7,6 +7,8 @@ mod follow;
 pub mod logs;
 mod python_archive;
 mod ship;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Result, bail};
 

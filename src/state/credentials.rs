@@ -69,3 +69,27 @@ impl Credentials {
         self.0.iter().fold(text.to_owned(), |text, (key, value)| text.replace(value, &format!("[{key}]")))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stack::built_in::TEXT;
+    use crate::stack::template::{self, Site};
+
+    #[test]
+    fn a_new_built_in_service_gets_its_password_from_its_definition_alone() {
+        let added = "components:
+  second:
+    definition: { template: postgres.yaml.j2, listeners: { sql: { port: 5432 } }, secrets: [password], storage: 1Gi }
+";
+        let file = "{ version: 1, name: a, components: { second: {}, postgres: {} } }";
+        let stack = Stack::from_text_with(file, serde_saphyr::from_str(&TEXT.replace("components:\n", added)).unwrap())
+            .unwrap();
+        let mut credentials = Credentials([("postgres-password".to_owned(), "stored".to_owned())].into());
+        assert!(credentials.add_missing(&stack) && !credentials.add_missing(&stack));
+
+        let service = template::service(&stack, stack.component("second"), &Site::for_checking(&stack)).unwrap();
+        assert_eq!(credentials.get(&service.secret_files[0]).unwrap().len(), 40);
+        assert_eq!(credentials.get("postgres-password").unwrap(), "stored");
+    }
+}

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::harness::server::dead_url;
 use crate::harness::{Project, STACK_FILE, eventually, host, outcome_of, signal};
+use crate::services::{ARCHIVE, write_archive_template};
 
 crate::trials![two_people_share_a_stack_on_a_cluster_that_is_not_theirs];
 
@@ -54,7 +55,7 @@ impl Drop for Registry {
 fn offer_storage(owner: &Project, node: &str) {
     let class = json!({ "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": { "name": "slow" }, "provisioner": "kubernetes.io/no-provisioner" });
     host::apply(owner, &class);
-    for name in ["one", "two"] {
+    for name in ["one", "two", "three"] {
         let path = format!("/var/{name}");
         host::docker(&["exec", node, "install", "-d", "-o", "185", &path]);
         let on_node =
@@ -129,8 +130,17 @@ fn two_people_share_a_stack_on_a_cluster_that_is_not_theirs() {
     assert_eq!(host::running(&owner), running_before);
     one.run(&["up"]).succeeds();
     one.run(&["seed"]).succeeds().says("unchanged");
-    one.run(&["down"]).succeeds();
-    host::docker(&["exec", &nodes[1], "rm", "-rf", "/var/one/objects", "/var/two/objects"]);
+
+    // A service that only one of the two has, with secrets that the cluster does not have yet.
+    write_archive_template(&one);
+    one.write(STACK_FILE, format!("{}\n{ARCHIVE}", String::from_utf8(one.read(STACK_FILE)).unwrap()));
+    one.run(&["up"]).succeeds();
+    assert!(one.plan(&[]).is_empty() && one.env()["ARCHIVE_PASSWORD"].len() == 40);
+    one.run(&["exec", "--", "bash", "-c", &probe.replace("AWS_ENDPOINT", "ARCHIVE")])
+        .succeeds()
+        .prints("Server: MinIO");
+    other.run(&["down"]).succeeds().says("archive");
+    host::docker(&["exec", &nodes[1], "rm", "-rf", "/var/one/objects", "/var/two/objects", "/var/three/objects"]);
     other.run(&["up"]).exits(1).says("held the data of minio, and is gone").says("the ConfigMap minio-has-data");
     one.run(&["down", "--purge", "--yes"]).succeeds().says("team-minio");
     assert_eq!((names("namespaces"), host::running(&owner)), (namespaces_before, running_before));

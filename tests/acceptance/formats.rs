@@ -7,26 +7,49 @@ use crate::harness::{Project, STACK_FILE, files_under};
 
 crate::trials![
     format_1_opens,
+    format_2_opens,
+    a_restore_that_format_1_left_is_finished,
     #[parallel]
     a_newer_format_is_refused,
     #[parallel]
     input_past_a_limit_is_refused,
 ];
 
-/// `tests/formats/1` is never edited: a change that cannot open it needs a migration.
-fn from_fixture() -> Project {
-    let (project, fixture) = (Project::new("old"), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/1"));
-    for file in files_under(&fixture) {
-        let text = std::fs::read_to_string(&file)
-            .unwrap()
-            .replace("@OWNER@", &project.folder.join("stacks").display().to_string());
-        project.write(&format!("../{}", file.strip_prefix(&fixture).unwrap().display()), text);
+/// The samples in `tests/formats` are never edited: a change that cannot open one needs a migration. Each of `later`
+/// has only the files that differ from those of `1`.
+fn from_samples(later: &[&str]) -> Project {
+    let project = Project::new("old");
+    for sample in ["1"].iter().chain(later) {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(sample);
+        for file in files_under(&folder) {
+            let text = std::fs::read_to_string(&file).unwrap();
+            let text = text.replace("@OWNER@", &project.folder.join("stacks").display().to_string());
+            let text = text.replace("@HOME@", &project.home.display().to_string());
+            project.write(&format!("../{}", file.strip_prefix(&folder).unwrap().display()), text);
+        }
     }
     project
 }
 
+fn format_2_opens() {
+    let project = from_samples(&["2"]);
+    let mut prune = project.command(&["stacks", "prune"]);
+    let cache = project.home.with_file_name("cache");
+    project.finish(prune.env("LAKEHOUSE_CACHE", &cache).env("DOCKER_HOST", "unix:///nonexistent")).succeeds();
+    assert_eq!(files_under(&cache.join("runtimes")).len(), 1);
+    project.run(&["up", "--locked"]).succeeds();
+    let env = project.env();
+    assert_eq!([&env["IDLE_WEB_URL"], &env["IDLE_PASSWORD"]], ["127.0.0.1:19106", "fixture-idle-password"]);
+}
+
+fn a_restore_that_format_1_left_is_finished() {
+    let project = from_samples(&["1-restoring"]);
+    project.run(&["up", "--locked"]).succeeds().says("Finishing the interrupted restore of snapshot first");
+    assert_eq!(Bucket::of(&project).names(""), ["notes/note.txt"]);
+}
+
 fn format_1_opens() {
-    let project = from_fixture();
+    let project = from_samples(&[]);
     project.run(&["up", "--locked"]).succeeds().says("on local");
     assert_eq!(
         (&*project.env()["AWS_ENDPOINT_URL"], &*project.env()["AWS_ACCESS_KEY_ID"]),
@@ -40,14 +63,14 @@ fn format_1_opens() {
 }
 
 fn a_newer_format_is_refused() {
-    let newer = r#"{ "version": 2, "runtimes": "of another shape" }"#;
+    let newer = r#"{ "version": 3, "runtimes": "of another shape" }"#;
     for (file, command) in [
         ("../home/stacks/old/state.json", "status"),
         ("stacks/lakehouse.lock", "pull"),
         ("../home/snapshots/old/first.json", "snapshot restore first"),
         ("../home/stacks/old/restore-local.json", "seed"),
     ] {
-        let project = from_fixture();
+        let project = from_samples(&[]);
         project.write(file, newer);
         project
             .run(&command.split(' ').collect::<Vec<_>>())

@@ -28,7 +28,10 @@ mod queries;
 mod restores;
 mod safety;
 mod seeds;
+mod services;
 mod snapshots;
+mod stacks;
+mod structure;
 mod tables;
 
 use std::io::Write;
@@ -106,6 +109,7 @@ fn main() -> ExitCode {
         mistakes::trials(),
         manifests::trials(),
         once(manual::trials()),
+        once(structure::trials()),
         once(formats::trials()),
         all_if(!harness::on_kind() && nix::unistd::geteuid().is_root(), disk::trials()),
         queries::trials(),
@@ -129,6 +133,8 @@ fn main() -> ExitCode {
         snapshots::trials(),
         once(restores::trials()),
         faults::trials(),
+        services::trials(),
+        stacks::trials(),
         lifecycle::trials(),
         ownership::trials(),
         on_kubernetes(existing::trials()),

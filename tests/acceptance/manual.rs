@@ -1,6 +1,5 @@
 //! Keeps the manual and the generated files true. LAKEHOUSE_TEST_BLESS=1 rewrites the generated ones.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::harness::{Project, files_under};
@@ -10,8 +9,6 @@ crate::trials![
     generated_files_are_current,
     #[parallel]
     every_example_is_valid,
-    #[parallel]
-    dependencies_point_one_way,
 ];
 
 fn in_checkout(path: &str) -> PathBuf {
@@ -74,14 +71,16 @@ fn every_example_is_valid() {
         .for_each(|path| project.write(path, ""));
     let pages: String =
         files_under(&in_checkout("docs")).iter().map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    project.write("stacks/cache.yaml.j2", pages.split("```jinja\n").nth(1).unwrap().split("```").next().unwrap());
     let mut checked = 0;
     for example in pages.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
         let (arguments, head): (&[_], _) = match example.split(':').next().unwrap() {
             "version" => (&["validate", "-f", "stacks/example.yaml"], ""),
-            "seeds" | "checks" | "images" | "releases" | "cluster" => (
+            "services" | "seeds" | "checks" | "images" | "releases" | "cluster" => (
                 &["validate", "-f", "stacks/example.yaml"],
                 "version: 1\nname: a\ncomponents: { trino: {}, spark: {} }\n",
             ),
+            "components" => (&["validate", "-f", "stacks/example.yaml"], "version: 1\nname: a\n"),
             "apiVersion" => (&["validate", "stacks/example.yaml"], ""),
             // A GitHub workflow.
             "name" => continue,
@@ -92,22 +91,4 @@ fn every_example_is_valid() {
         checked += 1;
     }
     assert!(checked > 1);
-}
-
-fn dependencies_point_one_way() {
-    let mention = regex::Regex::new(r"\bcrate::(?:\{([^}]*)\}|(\w+))").unwrap();
-    let mut uses = BTreeMap::<String, BTreeSet<String>>::new();
-    for file in files_under(&in_checkout("src")) {
-        let module =
-            file.strip_prefix(in_checkout("src")).unwrap().iter().next().unwrap().to_str().unwrap().replace(".rs", "");
-        let text = std::fs::read_to_string(&file).unwrap();
-        let used = mention.captures_iter(&text).flat_map(|found| found.extract::<1>().1[0].split(", "));
-        uses.entry(module.clone()).or_default().extend(used.filter(|used| *used != module).map(str::to_owned));
-    }
-    while let Some(leaf) =
-        uses.iter().find(|(_, used)| used.iter().all(|used| !uses.contains_key(used))).map(|(leaf, _)| leaf.clone())
-    {
-        uses.remove(&leaf);
-    }
-    assert!(uses.is_empty(), "some of these use each other: {:?}", uses.keys());
 }

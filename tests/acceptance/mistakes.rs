@@ -45,8 +45,8 @@ fn a_stack_file_mistake_names_the_line_and_the_fix() {
         ("components:\n  minio: { buckets: raw }\n", "4: expected a list here"),
         ("components: { trino: {} }\nchecks:\n  a:\n    sql:\n    min: 1\n", "6: this key has no value"),
         (
-            "components:\n  trino:\n    catalogs:\n      pg: { connector.name: postgresql }\n",
-            "6: the connector `postgresql` is not installed",
+            "components:\n  trino:\n    catalogs:\n      pg: { connector.name: ../PostgreSQL }\n",
+            "6: `../PostgreSQL` cannot name a connector",
         ),
         (
             "components:\n  trino:\n    catalogs:\n      other: { a: b }\n",
@@ -137,9 +137,20 @@ fn locked_forbids_solving() {
 fn init_overwrites_nothing() {
     let project = Project::new("edited");
     assert!(String::from_utf8(project.read(STACK_FILE)).unwrap().contains("\nname: edited\n"));
-    project.write("jobs/spark_pi.py", "my work");
-    project.run(&["init"]).exits(2).says("spark_pi.py already exists");
-    assert_eq!(project.read("jobs/spark_pi.py"), b"my work");
+    project.write(STACK_FILE, "my stack");
+    project.run(&["init"]).exits(2).says("lakehouse.yaml already exists");
+    assert_eq!(project.read(STACK_FILE), b"my stack");
+
+    let mine = ["older/jobs/spark_pi.py", "older/jobs/etl.py", "older/data/README.md"];
+    mine.iter().for_each(|file| project.write(file, "my work"));
+    project.run(&["init", "older"]).succeeds().says("Left as they are: data/README.md, jobs/spark_pi.py");
+    assert!(mine.iter().all(|file| project.read(file) == b"my work"));
+    assert!(!project.folder.join("older/jobs/spark_pi.yaml").exists());
+    project.run(&["validate", "-f", "older/stacks/lakehouse.yaml", "older/jobs/main_iceberg.yaml"]).succeeds();
+    assert!(String::from_utf8(project.read("older/.gitignore")).unwrap().contains("\n.env\n"));
+    project.write("older/.gitignore", "mine");
+    project.run(&["init", "older"]).succeeds();
+    assert_eq!(project.read("older/.gitignore"), b"mine");
 }
 
 fn commands_before_up_say_so() {

@@ -27,6 +27,10 @@ fn a_dockerfile_image_sets_up_s3_by_itself() {
     outcome.says("loaded").says("IfNotPresent").says(" 7 rows added");
     assert_eq!(project.query("SELECT count(*) FROM raw.from_image"), "7");
     project.run(&["up", "-f", file]).succeeds().never_says("load");
+
+    assert!(project.plan(&["-f", file]).is_empty());
+    project.write("image/Dockerfile", "a build of this would fail");
+    assert_eq!(project.plan(&["-f", file])["image etl"], "unknown");
 }
 
 fn what_the_cluster_would_never_run_is_refused() {

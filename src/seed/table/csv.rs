@@ -105,6 +105,8 @@ struct Rows<'a> {
     name: &'a str,
     /// The reader stops within such a line ending, and after any other.
     has_crlf: bool,
+    /// Of the file.
+    length: u64,
     /// Of the last row read.
     line: u64,
 }
@@ -149,7 +151,9 @@ impl Rows<'_> {
             let has_row = self.reader.read_byte_record(&mut row)?;
             // Counted back from its end, since its start would be that of any blank lines before it.
             let within = row.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
-            let is_open = row.as_slice().ends_with(&END.as_bytes()[1..]);
+            // The file itself may hold the marker's bytes. Its own last row takes one byte of it at most, as its ending.
+            let is_past_end = self.reader.position().byte() > self.length + 1;
+            let is_open = is_past_end && row.as_slice().ends_with(&END.as_bytes()[1..]);
             if has_row {
                 self.line =
                     (self.reader.position().line() - within - u64::from(!self.has_crlf && !is_open)).max(self.line + 1);
@@ -161,7 +165,7 @@ impl Rows<'_> {
                     format!("a quote is never closed, or the row is longer than the limit of {limit} MiB")
                 ));
             }
-            if row.as_slice() == &END.as_bytes()[2..] {
+            if is_past_end && row.as_slice() == &END.as_bytes()[2..] {
                 return Ok(None);
             }
             if is_open {
@@ -218,6 +222,7 @@ pub fn read(path: &Path, name: &str, options: &CsvOptions, sink: &mut impl Sink)
     let mut rows = Rows {
         reader: reader(input, delimiter, options),
         file: fs_err::File::open(path)?,
+        length: fs_err::metadata(path)?.len(),
         delimiter,
         quote: options.quote,
         name,

@@ -255,3 +255,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_row_that_looks_like_the_end_marker_is_a_row() {
+    for text in ["a\nx\n\u{1}\ny\n\u{1}", "\u{feff}a\r\nx\r\n\u{1}\r\ny\r\n\u{1}\r\n", "a\r\nx\r\n\u{1}\r\ny\r\n\u{1}"]
+    {
+        assert_eq!(show(text, ""), "a varchar: x / \u{1} / y / \u{1}", "{text:?}");
+    }
+}

@@ -29,7 +29,7 @@ const STAGING: &str = "staging/";
 /// Marks a seed's queries, which go on running if the command that sent them is killed.
 const QUERY_SOURCE: &str = "lakehouse-seed";
 /// Raised with each fix to how text is read, so that a table that was misread is not taken to be unchanged.
-const TEXT_READER: &str = "-2";
+const TEXT_READER: &str = "-3";
 
 /// In lower case, as Trino has them, and with underscores for spaces.
 fn column_name(written: &str) -> String {

@@ -16,20 +16,22 @@ pub struct Bucket {
 impl Bucket {
     pub fn of(project: &Project) -> Self {
         let env = project.env();
+        Self::at(&env["AWS_ENDPOINT_URL"], &env["AWS_ACCESS_KEY_ID"], &env["AWS_SECRET_ACCESS_KEY"])
+    }
+
+    pub fn at(url: &str, access_key: &str, secret_key: &str) -> Self {
         let config = Config::builder()
             .behavior_version(BehaviorVersion::latest())
             .http_client(aws_smithy_http_client::Builder::new().build_http())
-            .endpoint_url(&env["AWS_ENDPOINT_URL"])
+            .endpoint_url(url)
             .force_path_style(true)
-            .region(Region::new(env["AWS_REGION"].clone()))
-            .credentials_provider(Credentials::new(
-                &env["AWS_ACCESS_KEY_ID"],
-                &env["AWS_SECRET_ACCESS_KEY"],
-                None,
-                None,
-                "env",
-            ));
+            .region(Region::new("us-east-1"))
+            .credentials_provider(Credentials::new(access_key, secret_key, None, None, "env"));
         Self { client: Client::from_conf(config.build()), runtime: Runtime::new().unwrap() }
+    }
+
+    pub fn create(&self) {
+        self.runtime.block_on(self.client.create_bucket().bucket("lakehouse").send()).unwrap();
     }
 
     /// By key, less the prefix.
