@@ -41,10 +41,10 @@ impl Demo {
         let file = JobFile::load(&project.stack.root().join("jobs/main_iceberg.yaml"))?;
 
         let (instance, _) = up::run(&project, self.target, false).await?;
-        let turn = snapshot::lock_stack(&instance).await?;
-        seed::load(&instance, &[], true, &turn).await?;
+        let lock = snapshot::lock_stack(&instance).await?;
+        seed::load(&instance, &[], true, &lock).await?;
         let jobs = job::prepare(&instance, &file, &Overrides::default()).await?;
-        drop(turn);
+        drop(lock);
         for job in jobs {
             job::run(&instance, &job, Following::default(), snapshot::lock_stack(&instance).await?).await?;
             run::run_checks(&instance, job.name()).await?;

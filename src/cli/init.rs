@@ -19,7 +19,7 @@ secrets.yaml
 __pycache__/
 ";
 
-/// Write a starter project: a stack file, its lock, two jobs and sample data. It overwrites nothing
+/// Write a starter project: a stack file, its lock, two jobs and sample data
 #[derive(clap::Args)]
 #[command(after_help = "Example: lakehouse init my-project")]
 pub struct Init {
@@ -63,7 +63,7 @@ pub fn write_project(folder: &Path, reporter: &Reporter) -> Result<()> {
     }
     // A starter manifest must not come to run the user's program of the same name, nor the other way round.
     let is_wanted = |file: &str| !exists(file) && !kept.iter().any(|kept| is_same_job(kept, file));
-    write_ignore_file(&folder)?;
+    write_ignore_file(&folder, reporter)?;
     for (file, bytes) in contents.iter().filter(|(file, _)| is_wanted(file)) {
         files::write_atomically(&folder.join(file), bytes, files::PUBLIC)?;
     }
@@ -79,9 +79,18 @@ fn is_same_job(one: &str, other: &str) -> bool {
 }
 
 /// One that is there already is the user's.
-fn write_ignore_file(folder: &Path) -> Result<()> {
+fn write_ignore_file(folder: &Path, reporter: &Reporter) -> Result<()> {
     let path = folder.join(".gitignore");
-    if path.symlink_metadata().is_ok() { Ok(()) } else { files::write_atomically(&path, IGNORED, files::PUBLIC) }
+    if path.symlink_metadata().is_err() {
+        return files::write_atomically(&path, IGNORED, files::PUBLIC);
+    }
+    let present = std::fs::read_to_string(path).unwrap_or_default();
+    let wanted = IGNORED.lines().filter(|line| !line.starts_with('#'));
+    let missing = Vec::from_iter(wanted.filter(|line| !present.lines().any(|known| known.trim() == *line)));
+    if !missing.is_empty() {
+        reporter.note(&format!("Consider adding to your .gitignore: {}", missing.join(" ")));
+    }
+    Ok(())
 }
 
 fn stack_name(folder: &str) -> String {

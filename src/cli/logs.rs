@@ -12,7 +12,7 @@ use crate::state::Project;
 
 /// Show the log of a service, a release or a job
 #[derive(clap::Args)]
-#[command(after_help = "Example: lakehouse logs trino -f")]
+#[command(after_help = "Example: lakehouse logs spark-pi -f")]
 // Here -f means follow, so the stack file's option is declared again without it.
 #[command(arg(super::stack_file_option().short(None)))]
 pub struct Logs {

@@ -136,7 +136,7 @@ fn stack_file_option() -> clap::Arg {
 }
 
 async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
-    // For commands that use the data without taking a turn, and must never see half of a restore.
+    // For commands that use the data without locking the stack, and must never see half of a restore.
     let whole = async || {
         let project = options.project()?;
         crate::snapshot::finish_without_waiting(&project).await.map(|()| project)

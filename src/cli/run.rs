@@ -106,16 +106,16 @@ impl Run {
         instance.announce();
         let following = Following::from(&self.following);
         let detach = self.detach;
-        // A restore refuses to start while a job is listed, and the turn keeps one from starting until then.
+        // A restore refuses to start while a job is listed, and the lock keeps one from starting until then.
         let mut first_lock = Some(snapshot::lock_stack(&instance).await?);
         let jobs = job::prepare(&instance, &file, &self.overrides()).await?;
         for (number, job) in (1..).zip(&jobs) {
-            let turn = match first_lock.take() {
-                Some(turn) => turn,
+            let lock = match first_lock.take() {
+                Some(lock) => lock,
                 None => snapshot::lock_stack(&instance).await?,
             };
             if job.schedule.is_some() || (detach && number == jobs.len()) {
-                job::detach(&instance, job, turn).await?;
+                job::detach(&instance, job, lock).await?;
                 note_waiting_checks(project, job);
                 super::print(format!("{}\n", job.id))?;
                 let next = if job.schedule.is_some() {
@@ -127,7 +127,7 @@ impl Run {
                     .reporter
                     .note(&format!("`lakehouse jobs {next}, and `lakehouse jobs cancel {}` stops it", job.id));
             } else {
-                job::run(&instance, job, following, turn).await?;
+                job::run(&instance, job, following, lock).await?;
                 run_checks(&instance, job.name()).await?;
                 if number == jobs.len() {
                     note_next(project, jobs.iter().map(Submission::name));

@@ -16,7 +16,7 @@ use crate::clients::s3::S3;
 use crate::clients::sql::SqlClient;
 use crate::stack::{Binding, Capability, Component};
 use crate::state::Project;
-use crate::state::{Credentials, State};
+use crate::state::{Credentials, ServiceRecord, State};
 
 pub struct Instance<'a> {
     pub project: &'a Project,
@@ -87,6 +87,24 @@ impl<'a> Instance<'a> {
     /// As they were when first asked for. `up` may add to them.
     pub async fn credentials(&self) -> Result<&Credentials> {
         self.credentials.get_or_try_init(|| self.backend.infrastructure.credentials()).await
+    }
+
+    /// Refuses a service that has been added or changed so that it lacks what only `up` gives it: its ports, its
+    /// secrets, and the record by which `down` finds it.
+    pub fn require_allocated<'c>(&self, services: impl Iterator<Item = &'c Component>) -> Result<()> {
+        for service in services {
+            let recorded = self.state.services.iter().find(|recorded| recorded.name == service.name);
+            let has_secrets = |recorded: &ServiceRecord| {
+                service.secrets.values().all(|secret| recorded.secrets.contains(&secret.key))
+            };
+            if !(recorded.is_some_and(has_secrets) && self.state.ports.covers(service)) {
+                bail!(
+                    Problem::failure(format!("{} is new or has changed since the last `up`", service.name))
+                        .hint("run `lakehouse up`")
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The address to show for a listener.

@@ -38,7 +38,9 @@ pub fn adapt(job: &mut Submission, stack: &Stack, site: &Site) -> Vec<String> {
     let unknown = linked.filter(|name| ENDPOINT_VARIABLES.contains(&name.as_str()));
 
     if let Some(setting) = elsewhere.chain(unknown).next() {
-        notes.push(format!("{setting} names another S3 service, so the job does not get the stack's credentials"));
+        notes.push(format!(
+            "{setting} names another S3 service, so the job does not get the stack's credentials for S3"
+        ));
         job.secret_env.retain(|_, key| !is_of_s3(key));
         return notes;
     }

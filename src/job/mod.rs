@@ -24,8 +24,8 @@ use crate::base::events::Step;
 use crate::base::interrupt;
 use crate::instance::watchdog;
 use crate::instance::{Instance, StackLock};
+use crate::stack::Capability;
 use crate::stack::template::{self, Site};
-use crate::stack::{Capability, Component};
 use crate::state::Project;
 
 /// From `runtime/spark/`. It is added to whichever extensions a manifest names.
@@ -64,18 +64,12 @@ pub fn translate(
 
 /// Refuses what would fail, before any job of the file starts, and ships the jobs' files.
 pub async fn prepare(instance: &Instance<'_>, file: &JobFile, overrides: &Overrides) -> Result<Vec<Submission>> {
-    let Instance { project, backend, state, .. } = instance;
+    let Instance { project, backend, .. } = instance;
     let spark = project.stack.require(Capability::Spark)?;
     if let Some(outage) = instance.outage(&instance.health(Capability::Spark).await?) {
         bail!(outage);
     }
-    let credentials = backend.infrastructure.credentials().await?;
-    let is_new = |service: &&Component| {
-        !state.ports.covers(service) || service.secrets.values().any(|secret| credentials.get(&secret.key).is_err())
-    };
-    if let Some(service) = project.stack.services().find(is_new) {
-        bail!(Problem::failure(format!("{} has no address or secret yet", service.name)).hint("run `lakehouse up`"));
-    }
+    instance.require_allocated(project.stack.services().filter(|service| !service.is_built_in))?;
     let step = project.reporter.step("spark packages");
     let (site, _) = backend.runtimes.locate(spark, &step).await?;
     let mut jobs = Vec::new();
@@ -106,12 +100,12 @@ async fn clear(instance: &Instance<'_>, id: &str) {
     }
 }
 
-/// However it ends, nothing of it is left running. The turn ends once the job is listed.
-pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following, turn: StackLock<'_>) -> Result<()> {
+/// However it ends, nothing of it is left running. The lock is released once the job is listed.
+pub async fn run(instance: &Instance<'_>, job: &Submission, following: Following, lock: StackLock<'_>) -> Result<()> {
     let step = step_for(instance, job.name());
     let work = async {
         instance.backend.jobs.submit(job, &step).await?;
-        drop(turn);
+        drop(lock);
         watchdog::watch(instance, Capability::Spark, async {
             Ok(follow(instance, job.name(), &job.id, following, &step).await??)
         })

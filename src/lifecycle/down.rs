@@ -45,6 +45,9 @@ pub async fn purge(project: &Project) -> Result<bool> {
         backend.infrastructure.preflight().await?;
         listing += &format!("\n  every table and object in {}", backend.teardown.data_location().await?);
     }
+    if state.services.iter().any(|service| !project.stack.built_ins.components.contains_key(&service.name)) {
+        listing += "\n  the data of your own services, which no snapshot holds";
+    }
     project.reporter.note(&format!("{listing}\n  the credentials, ports and logs in {}", folder.display()));
     project.reporter.confirm(&format!("Delete stack {} and all its data?", project.stack.name))?;
 

@@ -27,10 +27,9 @@ pub async fn run(
     let instance = record(project, stored()?, target).await?;
     snapshot::finish_interrupted(&instance).await?;
     let result = graph::converge(&instance).await;
-    let was_idle = result.as_ref().is_ok_and(Vec::is_empty);
-    if !(was_idle && usage::path(&project.folders.cache, &instance.state, target).exists()) {
-        // Without a record, `stacks prune` removes nothing, so this is no reason for `up` to fail.
-        let _ = usage::record(&instance, result.is_ok()).await;
+    let recorded = usage::record(&instance, result.is_ok()).await;
+    if let (Ok(_), Err(error)) = (&result, recorded) {
+        project.reporter.note(&format!("warning: cannot record what the stack uses, for `stacks prune`: {error:#}"));
     }
     instance.backend.shared.as_ref().inspect(|place| place.unlock());
     Ok((instance, result?))
@@ -67,7 +66,7 @@ async fn record(project: &Project, stored: Option<State>, target: TargetName) ->
             Credentials::create(&folder, &project.stack)?;
         }
         Some(state) => {
-            Credentials::extend(&folder, &project.stack)?;
+            Credentials::extend(&folder, &project.stack, &state.services)?;
             leave(project, state, target).await?;
         }
     }
@@ -80,7 +79,7 @@ async fn record(project: &Project, stored: Option<State>, target: TargetName) ->
     Ok(instance)
 }
 
-/// A package or connector that cannot be had must fail before anything that runs is touched.
+/// A package that cannot be solved, or a connector that cannot be had, must fail before anything that runs is touched.
 async fn require_packages(Instance { project, backend, .. }: &Instance<'_>) -> Result<()> {
     let amended = project.stack.runtimes().filter(|component| component.recipe.is_amended());
     try_join_all(amended.map(async |component| {

@@ -32,9 +32,10 @@ async fn of(instance: &Instance<'_>) -> Result<Usage> {
     let Project { stack, packages, .. } = project;
     let mut usage = Usage::new(project.state_folder(), state.id.clone());
     let platform = backend.runtimes.platform().await?;
+    let other_platform = Some(host_platform()?).filter(|host| *host != platform);
     // Tools, and a snapshot's database clients, run on this machine whatever the target.
     for recipe in stack.runtimes().map(|component| &component.recipe).chain(packages.tools()) {
-        for platform in [platform, host_platform()?] {
+        for platform in [platform].into_iter().chain(other_platform) {
             usage
                 .paths
                 .extend(packages.locked(recipe, platform).await?.iter().flat_map(|runtime| packages.paths_of(runtime)));
@@ -50,7 +51,10 @@ async fn of(instance: &Instance<'_>) -> Result<Usage> {
         }
     }
     for name in stack.images.keys() {
-        usage.images.extend(images.last_build(name, &step).await?);
+        let Some(tag) = images.last_build(name, &step).await? else { continue };
+        // The build gives it this name too.
+        usage.images.extend(tag.rsplit_once(':').map(|(repository, _)| format!("{repository}:latest")));
+        usage.images.insert(tag);
     }
     Ok(usage)
 }
@@ -60,14 +64,17 @@ pub async fn record(instance: &Instance<'_>, is_converged: bool) -> Result<()> {
     let mut usage = of(instance).await?;
     for cache in caches(&instance.project.folders) {
         let path = path(cache, &instance.state, instance.state.target);
-        if let Some(earlier) = Usage::read(&path)? {
+        let stored = Usage::read(&path)?;
+        if let Some(earlier) = stored.clone() {
             // So that a purge still finds the image of a service that has left.
             usage.own_images.extend(earlier.own_images.clone());
             if !is_converged {
                 usage.absorb(earlier);
             }
         }
-        files::write_json(&path, &usage)?;
+        if stored.as_ref() != Some(&usage) {
+            files::write_json(&path, &usage)?;
+        }
     }
     Ok(())
 }

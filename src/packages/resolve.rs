@@ -138,7 +138,7 @@ impl Packages {
         }
     }
 
-    /// Fails if a package or connector that the stack file names cannot be had. Quick once they have been.
+    /// Locks the recipe, and downloads its connectors. Quick once that has been done.
     pub async fn require_obtainable(&self, recipe: &Recipe, platform: Platform, step: &Step) -> Result<()> {
         let runtime = self.resolve(recipe, platform, step).await?;
         let plugins = recipe.plugins.values().flat_map(|plugin| &plugin.unpack);

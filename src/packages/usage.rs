@@ -17,7 +17,7 @@ const RECORDS: &str = "usage";
 const PRUNABLE: [&str; 4] = ["runtimes", "downloads", "unpacked", "pypi"];
 
 /// Of one stack on one target.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     version: u64,
     /// The record counts for as long as this folder has the state of this stack.
@@ -61,12 +61,22 @@ fn entries(folder: &Path) -> Result<impl Iterator<Item = PathBuf> + use<>> {
     Ok(files::if_present(fs_err::read_dir(folder))?.into_iter().flatten().flatten().map(|entry| entry.path()))
 }
 
+/// LAKEHOUSE_CACHE may name a folder that has a `downloads/` of the user's own.
+fn is_ours(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let last_word = name.trim_end_matches(".deleted").rsplit('-').next().unwrap_or_default();
+    let is_digest = [16, 64].contains(&last_word.len()) && last_word.chars().all(|c| c.is_ascii_hexdigit());
+    let is_unpacked =
+        folder.parent().is_some_and(|above| above.ends_with("unpacked")) && folder.join("info/index.json").exists();
+    folder.is_dir() && (is_digest || is_unpacked)
+}
+
 /// The folders of a cache that none of `usages` names.
 pub fn unused(cache: &Path, usages: &[Usage]) -> Result<Vec<PathBuf>> {
     let used: BTreeSet<_> = usages.iter().flat_map(|usage| &usage.paths).map(|path| cache.join(path)).collect();
     let mut unused = Vec::new();
     for folder in PRUNABLE {
-        unused.extend(entries(&cache.join(folder))?.filter(|path| path.is_dir() && !used.contains(path)));
+        unused.extend(entries(&cache.join(folder))?.filter(|path| is_ours(path) && !used.contains(path)));
     }
     Ok(unused)
 }

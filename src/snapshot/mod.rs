@@ -72,7 +72,7 @@ pub async fn save(instance: &Instance<'_>, name: &str) -> Result<()> {
     let store = Store::of(instance.project);
     let _lock = lock_stack(instance).await?;
     let _using = store.lock().await?;
-    // Only now, as the command that had the turn may have saved one of this name.
+    // Only now, as the command that held the lock may have saved one of this name.
     if store.has(name)? {
         project.reporter.confirm(&format!("Replace the snapshot {name}?"))?;
     }

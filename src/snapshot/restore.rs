@@ -71,6 +71,7 @@ pub async fn restore(instance: &Instance<'_>, name: &str) -> Result<()> {
     let _using = store.lock().await?;
     let manifest = store.read(name)?;
     project.stack.require(Capability::S3)?;
+    instance.require_allocated(project.stack.services())?;
     if manifest.database.is_some() != project.stack.has(Capability::Catalog) {
         let (with, without) =
             if manifest.database.is_some() { ("the snapshot", "this stack") } else { ("this stack", "the snapshot") };
@@ -115,8 +116,8 @@ async fn present_tables(instance: &Instance<'_>) -> Result<Tables> {
 /// For commands that change the data or start jobs. They wait for a restore that is under way, and never see half
 /// of one that was interrupted.
 pub async fn lock_stack<'a>(instance: &'a Instance<'_>) -> Result<StackLock<'a>> {
-    let turn = instance.lock_stack().await?;
-    finish_interrupted(instance).await.map(|()| turn)
+    let lock = instance.lock_stack().await?;
+    finish_interrupted(instance).await.map(|()| lock)
 }
 
 /// For commands that read, which never wait.
@@ -136,6 +137,7 @@ pub async fn finish_without_waiting(project: &Project) -> Result<()> {
 pub async fn finish_interrupted(instance: &Instance<'_>) -> Result<()> {
     let project = instance.project;
     let Some(journal) = read_journal(project, instance.state.target)? else { return Ok(()) };
+    instance.require_allocated(project.stack.services())?;
     let store = Store::of(project);
     let _using = store.lock().await?;
     project.reporter.note(&format!("Finishing the interrupted restore of snapshot {}", journal.snapshot));

@@ -52,10 +52,17 @@ impl Service {
         }
         // These are a ConfigMap's keys on Kubernetes.
         let is_file_name = |name: &str| {
-            is_plain(Path::new(name)) && name.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
+            name.split('/').all(|part| !["", "."].contains(&part) && !part.starts_with(".."))
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
         };
         if let Some(name) = self.files.keys().find(|name| !is_file_name(name)) {
             return Some(format!("`{name}` cannot name a file; use a relative path of letters, digits and . _ -"));
+        }
+        let mut keys = BTreeMap::new();
+        if let Some((name, other)) =
+            self.files.keys().find_map(|name| Some((name, keys.insert(name.replace('/', "."), name)?)))
+        {
+            return Some(format!("the files `{other}` and `{name}` would be one on Kubernetes; rename one"));
         }
         if let Some(path) = self.stale_files.iter().find(|path| !is_plain(path)) {
             return Some(format!("`{}` in `stale_files` must be a relative path in the data folder", path.display()));

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::random_hex;
+use super::{ServiceRecord, random_hex};
 use crate::base::error::Problem;
 use crate::base::files;
 use crate::stack::Stack;
@@ -14,7 +14,7 @@ use crate::stack::Stack;
 const FILE: &str = "credentials.json";
 
 /// By key. Deliberately not `Debug`.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Credentials(BTreeMap<String, String>);
 
 impl Credentials {
@@ -35,9 +35,22 @@ impl Credentials {
         if has_any { Self::read(folder)? } else { Self::default() }.store_complete(folder, stack)
     }
 
-    /// A file that is gone stays so, for `read` to explain.
-    pub fn extend(folder: &Path, stack: &Stack) -> Result<()> {
-        files::read_json::<Self>(&folder.join(FILE))?.map_or(Ok(()), |stored| stored.store_complete(folder, stack))
+    /// A file that is gone stays so, for `read` to explain. A secret that is gone is never replaced by another.
+    pub fn extend(folder: &Path, stack: &Stack, recorded: &[ServiceRecord]) -> Result<()> {
+        let path = folder.join(FILE);
+        let Some(stored) = files::read_json::<Self>(&path)? else { return Ok(()) };
+        if let Some(key) = recorded.iter().flat_map(|service| &service.secrets).find(|key| !stored.0.contains_key(*key))
+        {
+            let problem = format!("{} is damaged: it lacks {key}, with which data may be locked", path.display());
+            bail!(Problem::failure(problem).hint("restore that file"));
+        }
+        stored.store_complete(folder, stack)
+    }
+
+    /// Takes those that only `other` has.
+    pub fn absorb(&mut self, mut other: Self) {
+        other.0.append(&mut self.0);
+        self.0 = other.0;
     }
 
     fn store_complete(mut self, folder: &Path, stack: &Stack) -> Result<()> {

@@ -54,6 +54,8 @@ pub struct ServiceRecord {
     pub name: String,
     pub namespace: String,
     pub stop_signal: String,
+    /// The keys of those that have been generated for it.
+    pub secrets: BTreeSet<String>,
 }
 
 impl From<&Component> for ServiceRecord {
@@ -62,6 +64,7 @@ impl From<&Component> for ServiceRecord {
             name: service.name.clone(),
             namespace: service.namespace.clone(),
             stop_signal: service.stop_signal.clone(),
+            secrets: service.secrets.values().map(|secret| secret.key.clone()).collect(),
         }
     }
 }
@@ -102,7 +105,7 @@ impl State {
         self.ports.pin(stack);
         self.ports.choose_missing(stack, folders)?;
         self.routing.allocate_missing(stack.possible_components())?;
-        // Those that have left go last, as only they can need each other.
+        // Those that have left go last, as nothing that stays needs them.
         self.services.retain(|service| stack.find_component(&service.name).is_none());
         self.services.splice(..0, stack.services().map(Into::into));
         Ok(())

@@ -29,8 +29,7 @@ impl Project {
             }
             stack.name = name;
         } else if let Some(name) = worktree::stack_name(&stack.name, &stack.folder)
-            // A stack that this worktree has under the plain name stays its own.
-            && State::read(&folders.stack(&stack.name))?.is_none_or(|state| state.owner != stack.folder)
+            && !keeps_plain_name(&stack, &name, &folders)?
         {
             stack.name = name;
         }
@@ -99,4 +98,10 @@ impl Project {
     pub fn is_being_changed(&self) -> Result<bool> {
         files::is_locked(&self.state_folder().join("lock"))
     }
+}
+
+/// Whether the stack of the plain name is this worktree's own, or may be one that has moved here.
+fn keeps_plain_name(stack: &Stack, worktrees_name: &str, folders: &Folders) -> Result<bool> {
+    let Some(State { owner, .. }) = State::read(&folders.stack(&stack.name))? else { return Ok(false) };
+    Ok(owner == stack.folder || !(owner.exists() || folders.stack(worktrees_name).exists()))
 }

@@ -19,6 +19,8 @@ crate::trials![
     a_service_can_come_from_pypi_and_maven,
     #[once]
     the_postgres_example_feeds_a_job,
+    #[once]
+    a_server_behind_a_script_has_time_to_stop,
     a_service_is_kept_like_any_other,
 ];
 
@@ -160,6 +162,26 @@ fn a_service_can_come_from_pypi_and_maven() {
     log.prints("Pygments version 2.19.2").prints("failureaccess-1.0.2.jar");
 }
 
+fn a_server_behind_a_script_has_time_to_stop() {
+    let project = Project::new("scripted");
+    let server = "trap 'sleep 1; touch flushed; exit' TERM; touch ready; sleep 100000 & wait";
+    let script = format!("cd \"$1\"; ({server}) & wait");
+    let command = format!("[sh, -c, {}, a, {{{{ paths.data }}}}]", serde_json::Value::from(script));
+    project.write(
+        "stacks/a.j2",
+        format!("command: {command}\nprobe: {{ command: [test, -e, {{{{ paths.data ~ '/ready' }}}}] }}"),
+    );
+    let service = "{ packages: [minio-server ==2025.01.20.14.49.07], template: a.j2, storage: 1Gi, secrets: [key] }";
+    project.write(STACK_FILE, format!("version: 1\nname: scripted\nservices: {{ a: {service} }}"));
+    project.up();
+    project.run(&["down"]).succeeds();
+    assert!(project.state_folder().join("local/a/data/flushed").exists());
+
+    let credentials = project.state_folder().join("credentials.json");
+    std::fs::write(&credentials, std::fs::read_to_string(&credentials).unwrap().replace("a-key", "other")).unwrap();
+    project.run(&["up"]).exits(1).says("it lacks a-key");
+}
+
 fn the_postgres_example_feeds_a_job() {
     let project = shared_stack();
     let lock = project.read("stacks/lakehouse.lock");
@@ -168,7 +190,7 @@ fn the_postgres_example_feeds_a_job() {
     ["source.yaml.j2", "copy_orders.py"].iter().for_each(|name| project.write(&format!("stacks/{name}"), read(name)));
     let file = project.variant(&format!("components:{}", read("lakehouse.yaml").split_once("components:").unwrap().1));
 
-    project.run(&["run", "stacks/copy_orders.py", "-f", file]).exits(1).says("source has no address or secret yet");
+    project.run(&["run", "stacks/copy_orders.py", "-f", file]).exits(1).says("source is new or has changed");
     project.run(&["up", "-f", file]).succeeds();
     project.run(&["run", "stacks/copy_orders.py", "-f", file]).succeeds().says("every-order-arrived passed");
     assert!(host::listeners().difference(&host::EARLIER_LISTENERS).all(|address| address.ip().is_loopback()));
@@ -196,6 +218,9 @@ fn a_service_is_kept_like_any_other() {
     }
     assert_eq!(project.plan(&[]), BTreeMap::from([("archive".to_owned(), "update".to_owned())]));
     project.up();
+
+    let file = project.variant("components: { minio: {}, postgres: {} }");
+    project.run(&["snapshot", "restore", "a", "-f", file]).exits(1).says("postgres is new or has changed");
 
     let env = project.env();
     project.write(STACK_FILE, head);

@@ -44,9 +44,9 @@ fn a_worktree_has_a_stack_of_its_own() {
     project.write(STACK_FILE, "version: 1\nname: trunk\ncomponents: { minio: {} }");
     let git = |arguments: &str| {
         let options = ["-c", "user.name=a", "-c", "user.email=a@localhost"].into_iter().chain(arguments.split(' '));
-        duct::cmd("git", options).dir(&project.folder).stderr_to_stdout().read().unwrap()
+        duct::cmd("git", options).dir(&project.folder).stderr_to_stdout().read().unwrap();
     };
-    ["init", "add .", "commit --no-gpg-sign --message=a", "worktree add ../feature"].map(git);
+    ["init", "add .", "commit --no-gpg-sign --message=a", "worktree add ../feature"].into_iter().for_each(git);
     let mut worktree = project.beside("trunk-feature");
     worktree.folder = project.folder.with_file_name("feature");
 
@@ -76,7 +76,7 @@ fn prune_frees_only_what_no_stack_uses() {
         project.write(STACK_FILE, format!("version: 1\nname: {}\nservices: {{ a: {service} }}", project.name));
     };
     let runtime = |project| PathBuf::from(run(project, &["pull", "--json"]).json()["a"].as_str().unwrap());
-    for (project, packages) in [(&one, "tzdata"), (&other, "ca-certificates")] {
+    for (project, packages) in [(&one, "nomkl"), (&other, "cuda-version")] {
         write_stack(project, packages);
         run(project, &["up", "--target", "local"]).succeeds();
     }
@@ -85,16 +85,18 @@ fn prune_frees_only_what_no_stack_uses() {
     let data = other.state_folder().join("local/a/data/file");
     std::fs::write(&data, "kept").unwrap();
     // The first runtime is now used only by a stack that is down, and in another home.
-    write_stack(&other, "font-ttf-inconsolata");
+    write_stack(&other, "tzdata");
     run(&other, &["up"]).succeeds();
 
+    one.write("cache/downloads/holiday/photo", "not ours");
     let pruned: Value = run(&other, &["stacks", "prune", "--json"]).json();
     assert!(pruned["bytes"].as_u64().unwrap() > 0 && used.exists() && !outdated.exists() && data.exists());
     let is_of_outdated = |file: &PathBuf| {
-        file.to_string_lossy().contains("ca-certificates") && file.extension().is_none_or(|end| end != "lock")
+        file.to_string_lossy().contains("cuda-version") && file.extension().is_none_or(|end| end != "lock")
     };
     assert_eq!(files_under(&cache).into_iter().find(is_of_outdated), None);
-    assert!(files_under(&cache.join("downloads")).iter().any(|file| file.to_string_lossy().contains("tzdata")));
+    assert!(files_under(&cache.join("downloads")).iter().any(|file| file.to_string_lossy().contains("nomkl")));
+    assert_eq!(one.read("cache/downloads/holiday/photo"), b"not ours");
     run(&other, &["plan", "--check"]).succeeds();
 
     std::fs::remove_dir_all(cache.join("usage")).unwrap();

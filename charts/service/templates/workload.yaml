@@ -32,7 +32,7 @@ spec:
 {{- if .creates }}
             - sh
             - -c
-            - test -e "$0" || { rm -rf "$0.partial" && "$@" && mv "$0.partial" "$0" && sync "$0/.."; }
+            - test -e "$0" || { rm -rf "$0.partial" && "$@" && mv "$0.partial" "$0" && sync "${0%/*}"; }
             - {{ include "literal" .creates }}
 {{- end }}
 {{- range .command }}

@@ -14,14 +14,14 @@ pub(super) fn label(stack: &str, owner: &Path) -> String {
     format!("lakehouse.image-of={}", files::fingerprint(&(stack, owner)))
 }
 
-async fn list(filter: &str, format: &str) -> Result<BTreeSet<String>> {
-    let lines = docker::run(&["image", "ls", "--filter", filter, "--format", format]).await?;
+async fn list(filter: &str) -> Result<BTreeSet<String>> {
+    let lines = docker::run(&["image", "ls", "--filter", filter, "--format", "{{.Repository}}:{{.Tag}}"]).await?;
     Ok(lines.lines().map(str::to_owned).collect())
 }
 
 /// The tags of all but the copies of other people's images, which take no space of their own.
 pub async fn all() -> Result<BTreeSet<String>> {
-    let mut tags = list(&format!("reference={LOCAL_PREFIX}*"), "{{.Repository}}:{{.Tag}}").await?;
+    let mut tags = list(&format!("reference={LOCAL_PREFIX}*")).await?;
     tags.retain(|tag| !tag.starts_with(&format!("{LOCAL_PREFIX}copy:")) && !tag.ends_with(":<none>"));
     Ok(tags)
 }
@@ -31,12 +31,11 @@ pub async fn remove(tag: &str) -> bool {
     docker::run(&["image", "rm", "--", tag]).await.is_ok()
 }
 
-/// Every build of the stack's `images`, under any name.
+/// Every build of the stack's `images`. A name that the user gave to one, or to an image built on one, stays.
 pub async fn remove_users(stack: &str, owner: &Path) -> Result<()> {
-    for id in list(&format!("label={}", label(stack, owner)), "{{.ID}}").await? {
-        // One may be the parent of another, and go with it.
-        if docker::image_id(&id).await.is_some() {
-            docker::run(&["image", "rm", "--force", &id]).await?;
+    for tag in list(&format!("label={}", label(stack, owner))).await? {
+        if tag.starts_with(&format!("{LOCAL_PREFIX}{stack}-")) {
+            remove(&tag).await;
         }
     }
     Ok(())

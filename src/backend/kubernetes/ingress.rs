@@ -18,7 +18,8 @@ use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::http;
 use crate::plan::{Action, Change};
-use crate::stack::Capability;
+use crate::stack::service::Probe;
+use crate::stack::{Capability, template};
 
 /// Holds the name of the Service that an Ingress of ours leads to.
 const ROUTE_LABEL: &str = "lakehouse/route";
@@ -91,12 +92,29 @@ async fn stray_routes(cluster: &Cluster<'_>) -> Result<Vec<Ingress>> {
     Ok(all)
 }
 
+/// A path for which the service behind the host does not answer 404 itself, if one is known.
+fn known_path(cluster: &Cluster, host: &str) -> Result<Option<String>> {
+    let stack = &cluster.project.stack;
+    for service in stack.services().filter(|service| !service.is_built_in) {
+        if let Some((_, listener)) = service.hosts().find(|(name, _)| *name == host) {
+            return Ok(match template::service(stack, service, &cluster.site_of(service))?.probe {
+                Probe::Http { port, path } if port == service.listeners[listener].port => {
+                    Some(path.trim_start_matches('/').to_owned())
+                }
+                _ => None,
+            });
+        }
+    }
+    Ok(Some(String::new()))
+}
+
 /// A controller answers 404 for a host that it does not know yet, and 5xx while it has no pod for it.
-async fn wait_for_host(cluster: &Cluster<'_>, name: &str, step: &Step) -> Result<()> {
+async fn wait_for_host(cluster: &Cluster<'_>, name: &str, path: &str, step: &Step) -> Result<()> {
     let port = port(cluster);
     let deadline = Instant::now() + START_LIMIT;
     loop {
-        let request = http::loopback().get(format!("http://127.0.0.1:{port}/")).header(HOST, authority(cluster, name));
+        let request =
+            http::loopback().get(format!("http://127.0.0.1:{port}/{path}")).header(HOST, authority(cluster, name));
         let answer = match request.timeout(Duration::from_secs(3)).send().await.map(|response| response.status()) {
             Ok(status) if status != 404 && !status.is_server_error() => return Ok(()),
             Ok(status) => format!("answers {status}"),
@@ -148,7 +166,8 @@ impl Routes for Ingresses<'_> {
         }
         let checks = service_routes(cluster).into_iter().map(async |(name, route)| {
             connection.apply([route]).await?;
-            wait_for_host(cluster, name, step).await
+            let Some(path) = known_path(cluster, name)? else { return Ok(()) };
+            wait_for_host(cluster, name, &path, step).await
         });
         if !futures::future::try_join_all(checks).await?.is_empty() {
             step.done("answered");

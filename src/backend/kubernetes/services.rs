@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
@@ -21,8 +22,8 @@ use crate::base::embedded::SERVICE_CHART;
 use crate::base::events::Step;
 use crate::base::yaml;
 use crate::plan::Found;
-use crate::stack::Component;
 use crate::stack::service::Service;
+use crate::stack::{Binding, Component};
 use crate::state::ServiceRecord;
 
 pub struct HelmServices<'a> {
@@ -134,11 +135,11 @@ impl Services for HelmServices<'_> {
     }
 
     async fn wait_for_routes(&self, component: &Component) -> Result<()> {
-        // One is enough, as a Service's ports are routed together, and the probe may not cover another.
-        let probed = component.binding.as_ref().map(|_| component.bound_listener());
-        let mut listeners = component.listeners.keys().filter(|name| probed.is_none_or(|probed| probed == *name));
-        let waits = listeners.by_ref().map(|listener| self.cluster.provider.wait_for_route(component, listener));
-        futures::stream::FuturesUnordered::from_iter(waits).next().await;
+        // One is enough, as a Service's ports are routed together. Not all of them need listen.
+        let bound = component.binding.as_ref().and_then(Binding::listener);
+        let listeners = component.listeners.keys().filter(|name| bound.is_none_or(|bound| bound == *name));
+        let waits = listeners.map(|listener| self.cluster.provider.wait_for_route(component, listener));
+        FuturesUnordered::from_iter(waits).next().await;
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Tells a process from every other that has had, or will have, its id.
 
-use nix::unistd::Pid;
+use nix::sys::signal::killpg;
+use nix::unistd::{Pid, getpgid};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
 /// Nothing once it has ended.
@@ -25,4 +26,16 @@ fn start_time(pid: Pid) -> Option<String> {
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, ProcessRefreshKind::nothing());
     let process = system.process(pid).filter(|process| process.status() != ProcessStatus::Zombie)?;
     Some(process.start_time().to_string())
+}
+
+/// Whether any process of the group that `leader` began still runs.
+pub fn has_followers(leader: Pid) -> bool {
+    // This is the quick test, but it also counts those that have ended and not been reaped.
+    if killpg(leader, None).is_err() {
+        return false;
+    }
+    let Ok(mut system) = System::new() else { return false };
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, ProcessRefreshKind::nothing().without_tasks());
+    let mut running = system.processes().values().filter(|process| process.status() != ProcessStatus::Zombie);
+    running.any(|process| getpgid(Some(Pid::from_raw(process.pid().as_u32().cast_signed()))) == Ok(leader))
 }

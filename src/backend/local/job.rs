@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::process::{self, Process};
+use super::process::{self, Children, Process};
 use super::{LOOPBACK, Local};
 use crate::application::file::Supporting;
 use crate::application::manifest::Language;
@@ -146,7 +146,7 @@ impl Jobs for Local<'_> {
     }
 
     async fn clear(&self, id: &str) -> Result<()> {
-        Process::new(self.job_folder(id)).stop(Signal::SIGTERM).await?;
+        Process::new(self.job_folder(id)).stop(Signal::SIGTERM, Children::Kill).await?;
         Ok(files::remove_dir(&self.job_folder(id))?)
     }
 }

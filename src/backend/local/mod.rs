@@ -91,6 +91,8 @@ impl Runtimes for Local<'_> {
                 let port = self.state.ports.get(&owner.name, listener);
                 Address { host: LOOPBACK.to_owned(), port, loopback_port: port }
             });
-        Ok((site, runtime.id()))
+        // A data folder is made at a start, whether or not the template uses it.
+        let storage = if component.has_volume() && !component.is_built_in { " with storage" } else { "" };
+        Ok((site, runtime.id() + storage))
     }
 }

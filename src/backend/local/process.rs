@@ -50,6 +50,14 @@ pub fn set_variables(
     Ok(())
 }
 
+/// What becomes of the children of a process that has stopped.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Children {
+    /// They get the rest of its time, as a server behind a script needs.
+    Await,
+    Kill,
+}
+
 pub struct Process {
     pid_file: PathBuf,
     identity_file: PathBuf,
@@ -108,7 +116,7 @@ impl Process {
     }
 
     /// Asks with `signal`, then kills. Returns whether it was running.
-    pub async fn stop(&self, signal: Signal) -> Result<bool> {
+    pub async fn stop(&self, signal: Signal, children: Children) -> Result<bool> {
         let Some(pid) = self.running_pid()? else { return Ok(false) };
         for signal in [signal, Signal::SIGKILL] {
             // It may end by itself at any moment.
@@ -116,7 +124,7 @@ impl Process {
             let deadline = Instant::now() + GRACE_PERIOD;
             while Instant::now() < deadline {
                 sleep(POLL_INTERVAL).await;
-                if !self.is_alive()? {
+                if !(self.is_alive()? || (children == Children::Await && identity::has_followers(pid))) {
                     kill_survivors(pid);
                     return Ok(true);
                 }

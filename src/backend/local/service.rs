@@ -9,7 +9,7 @@ use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 use tokio::process::{Child, Command};
 
-use super::process::{self, POLL_INTERVAL, Process};
+use super::process::{self, Children, POLL_INTERVAL, Process};
 use super::{account, probe};
 use crate::backend::{Died, Health, Launch, LineSink, Observation, Observations};
 use crate::base::error::Problem;
@@ -69,8 +69,8 @@ impl Processes {
 
     /// Returns whether the service was running.
     pub async fn stop(&self, signal: Signal) -> Result<bool> {
-        try_join_all(self.workers().map(async |worker| worker.stop(signal).await)).await?;
-        let was_running = self.main.stop(signal).await?;
+        try_join_all(self.workers().map(async |worker| worker.stop(signal, Children::Await).await)).await?;
+        let was_running = self.main.stop(signal, Children::Await).await?;
         files::if_present(fs_err::remove_file(self.record()))?;
         Ok(was_running)
     }

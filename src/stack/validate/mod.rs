@@ -45,11 +45,11 @@ pub fn check(file: &StackFile, built_ins: &BuiltIns, folder: &Path, mistakes: &m
             mistakes.add(&[section], format!("{section} need {needed}; add `{needed}: {{}}` under `components:`"));
         }
     }
-    let listed =
-        file.components.get(built_ins.provider(Capability::S3)).into_iter().flatten().flat_map(|s3| &s3.buckets);
+    let store = built_ins.provider(Capability::S3);
+    let listed = file.components.get(store).into_iter().flatten().flat_map(|s3| &s3.buckets);
     let buckets = listed.map(String::as_str).chain([WAREHOUSE_BUCKET]).collect();
     for (name, seed) in &file.seeds {
-        seeds::check(name, seed, &buckets, mistakes);
+        seeds::check(name, seed, store, &buckets, mistakes);
     }
     for (name, check) in &file.checks {
         check_check(name, check, file, mistakes);

@@ -35,13 +35,14 @@ fn other_scheme(source: &str) -> Option<&str> {
     (!["http", "https"].iter().any(|known| scheme.eq_ignore_ascii_case(known))).then_some(scheme)
 }
 
-pub fn check(name: &str, seed: &Seed, buckets: &BTreeSet<&str>, mistakes: &mut Mistakes) {
+/// `store` is the component that has the `buckets`.
+pub fn check(name: &str, seed: &Seed, store: &str, buckets: &BTreeSet<&str>, mistakes: &mut Mistakes) {
     let mut add = |keys: &[&str], fault: &str| mistakes.add(&[&["seeds", name], keys].concat(), fault);
     if seed.to.is_some() == seed.table.is_some() {
         add(&[], "a seed needs either `to`, for files, or `table`");
     }
     if let Some(bucket) = seed.to.as_ref().map(|to| &to.bucket).filter(|bucket| !buckets.contains(bucket.as_str())) {
-        add(&["to"], &format!("no bucket `{bucket}`; add it to `components.minio.buckets`"));
+        add(&["to"], &format!("no bucket `{bucket}`; add it to `components.{store}.buckets`"));
     }
     let origins = seed.origins(false);
     let sources = origins.iter().flatten().map(|origin| ("from", &origin.from));

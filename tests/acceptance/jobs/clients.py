@@ -6,10 +6,9 @@ from pathlib import Path
 
 import duckdb
 import pyarrow
+import trino
 import yaml
 from pyiceberg.catalog import load_catalog
-
-import trino
 
 COUNT = "SELECT count(*) FROM lakehouse.raw.taxis_spark"
 

@@ -3,13 +3,12 @@
 import os
 from pathlib import Path
 
+import trino
 from hive_metastore.ttypes import Database, DataConnector, FieldSchema, MetaException, SerDeInfo
 from hive_metastore.ttypes import StorageDescriptor as Storage
 from hive_metastore.ttypes import Table as Record
 from pyiceberg.catalog import load_catalog
 from thrift.Thrift import TException
-
-import trino
 
 FOLDER = Path("precious").resolve()
 

@@ -69,13 +69,16 @@ impl Existing {
     }
 }
 
-async fn stored_credentials(cluster: &Cluster<'_>) -> Result<Option<Credentials>> {
-    let secret =
-        cluster.connection().await?.within::<Secret>(&cluster.namespace(HOME)).get_opt(objects::SECRET).await?;
+async fn credentials_in(cluster: &Cluster<'_>, namespace: &str) -> Result<Option<Credentials>> {
+    let secret = cluster.connection().await?.within::<Secret>(namespace).get_opt(objects::SECRET).await?;
     let Some(secret) = secret else { return Ok(None) };
     let values =
         secret.data.into_iter().flatten().map(|(name, value)| (name, String::from_utf8_lossy(&value.0).into_owned()));
     serde_json::from_value(values.collect()).context("the stack's credentials in the cluster are damaged")
+}
+
+async fn stored_credentials(cluster: &Cluster<'_>) -> Result<Option<Credentials>> {
+    credentials_in(cluster, &cluster.namespace(HOME)).await
 }
 
 #[async_trait(?Send)]
@@ -172,6 +175,8 @@ impl ImageStore for Existing {
         docker::run(&["push", "--quiet", &name]).await.with_context(|| {
             Problem::failure(format!("cannot push {name}")).hint("check `cluster.registry`, and `docker login` to it")
         })?;
+        // Under one name only, so that removing the tag frees the image.
+        docker::run(&["image", "rm", &name]).await?;
         Ok(Some("pushed"))
     }
 

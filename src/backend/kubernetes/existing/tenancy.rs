@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{Namespace, PersistentVolumeClaim};
 use kube::api::{DeleteParams, ListParams};
 use kube::runtime::watcher;
 
-use super::{Existing, HOME, lease, stored_credentials};
+use super::{Existing, HOME, credentials_in, lease, stored_credentials};
 use crate::backend::kubernetes::services::HelmServices;
 use crate::backend::kubernetes::strays::own_records;
 use crate::backend::kubernetes::{Cluster, api, job, namespaces, objects, release_pull};
@@ -143,12 +143,17 @@ impl Infrastructure for Tenancy<'_> {
         connection.apply([objects::namespace(&self.home(), &stack.name)]).await?;
         self.take_lease().await?;
         let stored = stored_credentials(&self.cluster).await?;
-        let outcome = match stored {
+        let outcome = match &stored {
             Some(_) => "is already in",
             None => self.require_no_data().await.map(|()| "is new to")?,
         };
-        let mut credentials = stored.unwrap_or_default();
-        if credentials.add_missing(stack) {
+        let mut credentials = stored.clone().unwrap_or_default();
+        // A secret that only a copy still has may be one that data is locked with.
+        for namespace in namespaces::own(&self.cluster).await?.iter().filter(|_| stored.is_some()) {
+            credentials.absorb(credentials_in(&self.cluster, namespace).await?.unwrap_or_default());
+        }
+        credentials.add_missing(stack);
+        if stored.as_ref() != Some(&credentials) {
             connection.apply([objects::secret(&self.home(), &credentials)]).await?;
         }
         step.done(&format!("the stack {outcome} {}", self.name()));
