@@ -9,6 +9,7 @@ use futures::future::{join_all, try_join_all};
 use serde::Serialize;
 use tokio::time::timeout;
 
+use crate::backend;
 use crate::base::error::{Problem, suggest};
 use crate::base::events::Reporter;
 use crate::base::files;
@@ -18,6 +19,7 @@ use crate::state::{Folders, Project, State};
 
 /// One cluster that does not answer must not hold up the list.
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+const MEASURING_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -87,12 +89,18 @@ pub async fn list(folders: &Folders, reporter: &Reporter) -> Result<Vec<Entry>> 
     .await
 }
 
-/// On every target that it has used, as far as that can be reached.
+/// On every target that it has used. One that cannot be measured is noted.
 async fn size_of_volumes(Instance { project, state, .. }: &Instance<'_>) -> u64 {
     let sizes = state.used_targets.iter().map(async |target| {
-        timeout(ANSWER_LIMIT * 4, crate::backend::open(*target, project, state).teardown.size_of_volumes()).await
+        let teardown = backend::open(*target, project, state).teardown;
+        timeout(MEASURING_LIMIT, teardown.size_of_volumes()).await.ok().and_then(Result::ok).unwrap_or_else(|| {
+            project
+                .reporter
+                .note(&format!("warning: the size of {} leaves out its volumes on {target}", project.stack.name));
+            0
+        })
     });
-    join_all(sizes).await.into_iter().flatten().flatten().sum()
+    join_all(sizes).await.into_iter().sum()
 }
 
 /// Enough of the stack to take it down, wherever its project is or was.

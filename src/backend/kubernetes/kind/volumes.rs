@@ -155,7 +155,7 @@ impl Kind<'_> {
     /// Docker gives sizes only rounded, as in `1.25GB`.
     pub async fn size_of_volumes(&self) -> Result<u64> {
         let own = labelled(&self.label()).await?;
-        let format = r#"{{range .Volumes}}{{.Name}} {{.Size}}{{"\n"}}{{end}}"#;
+        let format = "{{range .Volumes}}{{println .Name .Size}}{{end}}";
         let lines = docker::run(&["system", "df", "--verbose", "--format", format]).await?;
         let sizes =
             lines.lines().filter_map(|line| line.split_once(' ')).filter(|(name, _)| own.iter().any(|own| own == name));
