@@ -50,6 +50,7 @@ def main() -> None:
             "env",
             "logs trino",
             "jobs list",
+            "stacks",
             "verify",
         ]:
             measure(f"`{command}`", *command.split())

@@ -58,16 +58,15 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(instance: &'a Instance<'a>, mode: Mode) -> Self {
-        let (locations, verdicts, s3, sql_url) = Default::default();
         Self {
             instance,
             mode,
             sample: false,
-            locations,
-            verdicts,
+            locations: RefCell::default(),
+            verdicts: RefCell::default(),
             check_slots: Semaphore::new(PARALLEL_CHECKS),
-            s3,
-            sql_url,
+            s3: OnceCell::new(),
+            sql_url: OnceCell::new(),
         }
     }
 

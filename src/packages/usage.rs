@@ -32,8 +32,14 @@ pub struct Usage {
 
 impl Usage {
     pub fn new(state_folder: PathBuf, stack_id: String) -> Self {
-        let [images, own_images] = Default::default();
-        Self { version: FORMAT, state_folder, stack_id, paths: BTreeSet::new(), images, own_images }
+        Self {
+            version: FORMAT,
+            state_folder,
+            stack_id,
+            paths: BTreeSet::new(),
+            images: BTreeSet::new(),
+            own_images: BTreeSet::new(),
+        }
     }
 
     pub fn path(cache: &Path, name: &str) -> PathBuf {

@@ -181,7 +181,8 @@ fn context(stack: &Stack, component: &Component, site: &Site) -> Value {
     }
     for provider in stack.services() {
         let Some(binding) = &provider.binding else { continue };
-        let (mut fields, address) = (json!(binding), site.bound_endpoint(provider));
+        let address = site.bound_endpoint(provider);
+        let mut fields = json!(binding);
         fields["url"] = provider.url(provider.bound_listener(), &address).into();
         fields["address"] = address.into();
         context[binding.capability().to_string()] = fields;

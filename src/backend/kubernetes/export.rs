@@ -50,8 +50,15 @@ impl<'a> Helmfile<'a> {
         fs_err::write(folder.join(MARKER), "")?;
         fs_err::create_dir_all(folder.join(SERVICE_CHART_FOLDER))?;
         SERVICE_CHART.extract(folder.join(SERVICE_CHART_FOLDER))?;
-        let (releases, namespaces, images, claims) = Default::default();
-        Ok(Self { cluster, folder: folder.to_owned(), releases, namespaces, images, claims })
+
+        Ok(Self {
+            cluster,
+            folder: folder.to_owned(),
+            releases: Vec::new(),
+            namespaces: BTreeMap::new(),
+            images: BTreeSet::new(),
+            claims: Vec::new(),
+        })
     }
 
     fn add(&mut self, name: &str, namespace: String, chart: &str, values: &[String], needs: &[&str]) {

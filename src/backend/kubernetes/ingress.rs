@@ -82,10 +82,10 @@ pub fn service_routes<'a>(cluster: &Cluster<'a>) -> Vec<(&'a str, Value)> {
 
 async fn stray_routes(cluster: &Cluster<'_>) -> Result<Vec<Ingress>> {
     let services: Vec<_> = cluster.state.services.iter().map(|service| service.name.as_str()).collect();
-    let may_have_any = cluster.terms.is_dedicated && !services.is_empty();
-    let (true, Some(connection)) = (may_have_any, cluster.connection_if_running().await?) else {
+    if services.is_empty() || !cluster.terms.is_dedicated {
         return Ok(Vec::new());
-    };
+    }
+    let Some(connection) = cluster.connection_if_running().await? else { return Ok(Vec::new()) };
     let mut all =
         connection.all::<Ingress>().list(&labelled(&format!("{ROUTE_LABEL} in ({})", services.join(",")))).await?.items;
     all.retain(|route| !service_routes(cluster).iter().any(|(name, _)| *name == route.name_any()));

@@ -75,7 +75,8 @@ impl Jobs for Local<'_> {
     }
 
     async fn submit(&self, job: &Submission, step: &Step) -> Result<()> {
-        let (mut job, folder) = (job.clone(), self.job_folder(&job.id));
+        let folder = self.job_folder(&job.id);
+        let mut job = job.clone();
         let home = job.spark_home.clone();
         for (_, file) in job.files_mut() {
             *file = outside_the_image(file, &home)?;

@@ -249,10 +249,9 @@ impl LocalService {
     /// That of a worker that has died comes last, where the cause of a failure is looked for.
     pub async fn read_logs(&self, follow: bool, sink: LineSink<'_>) -> Result<()> {
         self.processes.main.read_log(follow, sink).await?;
-        if let (Some(_), Some(dead)) = (
-            self.processes.main.running_pid()?,
-            self.processes.workers().find(|worker| !worker.is_alive().unwrap_or(true)),
-        ) {
+        if self.processes.main.running_pid()?.is_some()
+            && let Some(dead) = self.processes.workers().find(|worker| !worker.is_alive().unwrap_or(true))
+        {
             dead.read_log(false, sink).await?;
         }
         Ok(())
