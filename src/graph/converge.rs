@@ -1,6 +1,7 @@
 //! Brings the stack to what its file says, by the shortest way that is sure to.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -19,6 +20,11 @@ fn marker(project: &Project) -> PathBuf {
 /// Whether an `up` has finished, and lakehouse has started or stopped no service since.
 pub fn is_converged(project: &Project) -> bool {
     marker(project).exists()
+}
+
+/// When something last had to be done to get there.
+pub fn converged_at(project: &Project) -> Option<SystemTime> {
+    marker(project).metadata().and_then(|marker| marker.modified()).ok()
 }
 
 pub fn forget_converged(project: &Project) -> Result<()> {

@@ -8,7 +8,7 @@ mod schedule;
 pub mod shape;
 mod walk;
 
-pub use self::converge::{converge, converge_only, forget_converged, is_converged};
+pub use self::converge::{converge, converge_only, converged_at, forget_converged, is_converged};
 pub use self::node::Node;
 pub use self::schedule::{Timing, critical_path};
 pub use self::walk::{Mode, Plan, Walk};

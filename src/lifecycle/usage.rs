@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::backend::{self, built_images};
 use crate::base::files;
+use crate::graph;
 use crate::instance::Instance;
 use crate::packages::host_platform;
 use crate::packages::usage::Usage;
@@ -61,20 +62,24 @@ async fn of(instance: &Instance<'_>) -> Result<Usage> {
 
 /// After an `up` that failed, what the stack used before may still be running.
 pub async fn record(instance: &Instance<'_>, is_converged: bool) -> Result<()> {
+    let Instance { project, state, .. } = instance;
+    // This spares an `up` with nothing to do a fifth of its time.
+    let recorded_at = path(&project.folders.cache, state, state.target).metadata().and_then(|file| file.modified());
+    if is_converged && recorded_at.is_ok_and(|time| graph::converged_at(project).is_some_and(|changed| changed < time))
+    {
+        return Ok(());
+    }
     let mut usage = of(instance).await?;
-    for cache in caches(&instance.project.folders) {
-        let path = path(cache, &instance.state, instance.state.target);
-        let stored = Usage::read(&path)?;
-        if let Some(earlier) = stored.clone() {
+    for cache in caches(&project.folders) {
+        let path = path(cache, state, state.target);
+        if let Some(earlier) = Usage::read(&path)? {
             // So that a purge still finds the image of a service that has left.
             usage.own_images.extend(earlier.own_images.clone());
             if !is_converged {
                 usage.absorb(earlier);
             }
         }
-        if stored.as_ref() != Some(&usage) {
-            files::write_json(&path, &usage)?;
-        }
+        files::write_json(&path, &usage)?;
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ const RECORDS: &str = "usage";
 const PRUNABLE: [&str; 4] = ["runtimes", "downloads", "unpacked", "pypi"];
 
 /// Of one stack on one target.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Usage {
     version: u64,
     /// The record counts for as long as this folder has the state of this stack.
