@@ -51,7 +51,7 @@ pub struct Walk<'a> {
     /// Where the tools and each runtime have been put.
     pub locations: RefCell<BTreeMap<String, String>>,
     pub verdicts: RefCell<Vec<Verdict>>,
-    pub(super) check_slots: Semaphore,
+    check_slots: Semaphore,
     pub(super) s3: OnceCell<S3>,
     pub(super) sql_url: OnceCell<String>,
 }
@@ -93,8 +93,17 @@ impl<'a> Walk<'a> {
         })
     }
 
+    /// The work is boxed, so that hundreds of checks that wait for a slot take little memory.
+    async fn apply_node(&self, node: Node<'_>) -> Result<()> {
+        let _slot = match node {
+            Node::Check(_) => Some(self.check_slots.acquire().await?),
+            _ => None,
+        };
+        Box::pin(self.dispatch(node)).await
+    }
+
     /// Each observes itself afresh, since an earlier node may have changed what can be seen.
-    pub async fn apply_node(&self, node: Node<'_>) -> Result<()> {
+    async fn dispatch(&self, node: Node<'_>) -> Result<()> {
         let stack = &self.instance.project.stack;
         let step = &self.step(node);
         let result = match node {

@@ -8,9 +8,7 @@ use crate::stack::Capability;
 
 pub async fn apply(walk: &Walk<'_>, name: &str) -> Result<()> {
     let url = walk.sql_url.get_or_try_init(|| walk.instance.url_of(Capability::Sql)).await?;
-    let _slot = walk.check_slots.acquire().await?;
-    // Boxed, so that hundreds of checks that wait for a slot take little memory.
-    let verdict = Box::pin(check::run(walk.instance, url, name)).await;
+    let verdict = check::run(walk.instance, url, name).await;
     walk.verdicts.borrow_mut().push(verdict);
     Ok(())
 }
