@@ -48,6 +48,11 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// The paths in a folder. One that does not exist has none.
+pub fn entries(folder: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
+    Ok(if_present(fs_err::read_dir(folder))?.into_iter().flatten().flatten().map(|entry| entry.path()))
+}
+
 pub fn create_dir_with_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs_err::create_dir_all(path)?;
     fs_err::set_permissions(path, Permissions::from_mode(mode))

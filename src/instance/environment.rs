@@ -16,14 +16,15 @@ pub async fn variables(instance: &Instance<'_>, connect: bool) -> Result<Variabl
     let stack = &project.stack;
     let mut variables = backend.infrastructure.variables();
     for component in stack.services() {
-        for (name, listener) in component.address_variables().filter(|_| state.ports.covers(component)) {
+        let mut is_whole = state.ports.covers(component);
+        for (name, listener) in component.address_variables().filter(|_| is_whole) {
             let address = match connect {
                 true => instance.connect(component, listener).await?,
                 false => component.url(listener, &state.ports.on_loopback(component, listener)),
             };
             variables.insert(name.to_owned(), address);
         }
-        let mut is_whole = state.ports.covers(component);
+
         for (name, key) in component.secret_variables() {
             match instance.credentials().await?.get(key) {
                 Ok(value) => drop(variables.insert(name.to_owned(), value.to_owned())),

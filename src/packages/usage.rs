@@ -52,7 +52,8 @@ impl Usage {
 
     /// Each with its file.
     pub fn all(cache: &Path) -> Result<Vec<(PathBuf, Self)>> {
-        let paths = entries(&cache.join(RECORDS))?.filter(|path| path.extension().is_some_and(|end| end == "json"));
+        let paths =
+            files::entries(&cache.join(RECORDS))?.filter(|path| path.extension().is_some_and(|end| end == "json"));
         paths.filter_map(|path| Self::read(&path).map(|usage| Some((path, usage?))).transpose()).collect()
     }
 
@@ -61,10 +62,6 @@ impl Usage {
         self.images.extend(other.images);
         self.own_images.extend(other.own_images);
     }
-}
-
-fn entries(folder: &Path) -> Result<impl Iterator<Item = PathBuf> + use<>> {
-    Ok(files::if_present(fs_err::read_dir(folder))?.into_iter().flatten().flatten().map(|entry| entry.path()))
 }
 
 /// LAKEHOUSE_CACHE may name a folder that has a `downloads/` of the user's own.
@@ -82,7 +79,7 @@ pub fn unused(cache: &Path, usages: &[Usage]) -> Result<Vec<PathBuf>> {
     let used: BTreeSet<_> = usages.iter().flat_map(|usage| &usage.paths).map(|path| cache.join(path)).collect();
     let mut unused = Vec::new();
     for folder in PRUNABLE {
-        unused.extend(entries(&cache.join(folder))?.filter(|path| is_ours(path) && !used.contains(path)));
+        unused.extend(files::entries(&cache.join(folder))?.filter(|path| is_ours(path) && !used.contains(path)));
     }
     Ok(unused)
 }

@@ -32,11 +32,8 @@ impl Folders {
 
     /// Of each folder that may hold a stack's state.
     pub fn stack_names(&self) -> Result<BTreeSet<String>> {
-        let entries = files::if_present(fs_err::read_dir(self.stacks()))?.into_iter().flatten().flatten();
-        Ok(entries
-            .filter(|entry| entry.path().is_dir())
-            .filter_map(|entry| entry.file_name().into_string().ok())
-            .collect())
+        let folders = files::entries(&self.stacks())?.filter(|path| path.is_dir());
+        Ok(folders.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
     }
 
     /// Apart from the stack's own folder, which a purge deletes.
