@@ -7,6 +7,7 @@ mod backend;
 mod base;
 mod check;
 mod clients;
+mod gate;
 mod graph;
 mod instance;
 mod job;

@@ -7,6 +7,7 @@ components:
     namespace: minio
     provides: { capability: s3, listener: api, access_key: s3-access-key, secret_key: s3-secret-key }
     settings: [buckets, config, env, memory, ports, storage]
+    logins: { api: own, console: own }
     holds: objects/lakehouse
     secret_prefix: s3
     definition:
@@ -26,6 +27,7 @@ components:
     namespace: metastore
     provides: { capability: database, listener: sql, user: lakehouse, password: postgres-password }
     settings: [config, env, memory, ports, storage]
+    logins: { sql: own }
     holds: cluster
     definition:
       packages: [postgresql ==18.6]
@@ -44,6 +46,7 @@ components:
     namespace: metastore
     provides: { capability: catalog, listener: thrift, database: metastore }
     settings: [config, env, memory, ports]
+    logins: { thrift: { sasl: gate } }
     definition:
       # postgresql is here for psql, which creates the schema in one transaction.
       packages: [openjdk ==17.0.18, postgresql ==18.6]
@@ -86,6 +89,13 @@ components:
     namespace: trino
     provides: { capability: sql, listener: http }
     settings: [catalogs, config, env, memory, ports, workers]
+    logins:
+      http:
+        jwt:
+          user_headers: [X-Trino-Original-User, X-Trino-User]
+          # Trino takes a token only on a secure connection. The first says that this is one, and with the second its
+          # links still begin with http.
+          headers: { Proxy-ssl-id: gate, X-Forwarded-Proto: http }
     starts_early: true
     definition:
       packages: [openjdk ==24.0.2]
@@ -139,6 +149,8 @@ components:
               - com.amazonaws:aws-java-sdk-core:1.12.797
               - com.amazonaws:aws-java-sdk-s3:1.12.797
               - com.amazonaws:aws-java-sdk-dynamodb:1.12.797
+        own:
+          - { from: spark-ui, into: share/guard, class_path: [*spark-jars] }
       "4.1":
         conda: [pyspark ==4.1.2, pandas <3]
         maven:
@@ -147,6 +159,8 @@ components:
               - org.apache.iceberg:iceberg-spark-runtime-4.1_2.13:1.12.0
               - org.apache.hadoop:hadoop-aws:3.4.2
               - software.amazon.awssdk:bundle:2.29.52
+        own:
+          - { from: spark-ui, into: share/guard, class_path: [*spark-jars], renamed: { javax.servlet: jakarta.servlet } }
 
   spark-operator:
     namespace: spark-operator

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 
 use super::LineSink;
 use crate::base::events::Step;
+use crate::gate::Upstream;
 use crate::plan::{Change, Description, Found};
 use crate::stack::Component;
 use crate::stack::release::Release;
@@ -59,6 +60,9 @@ pub trait Routes {
     async fn observe(&self) -> Result<Vec<Change>>;
 
     async fn apply(&self, step: &Step) -> Result<()>;
+
+    /// Where the gate finds the ingress controller, on a cluster that can have one.
+    fn upstream(&self) -> Option<Upstream>;
 
     /// Where the ingress serves `host`, if the stack has one.
     fn url(&self, host: &str) -> Option<String>;

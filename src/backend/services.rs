@@ -5,6 +5,8 @@ use async_trait::async_trait;
 use futures::stream::LocalBoxStream;
 
 use crate::base::events::{Reporter, Step};
+use crate::base::process::LineSink;
+use crate::gate::Upstream;
 use crate::plan::{Found, Health};
 use crate::stack::Component;
 use crate::stack::service::Service;
@@ -46,7 +48,6 @@ pub struct Launch<'a> {
 }
 
 pub type Observations = LocalBoxStream<'static, Result<Observation>>;
-pub type LineSink<'a> = &'a mut dyn FnMut(&str);
 
 #[async_trait(?Send)]
 pub trait Services {
@@ -72,11 +73,11 @@ pub trait Services {
     /// Returns once the addresses of a service that has just become ready lead to it.
     async fn wait_for_routes(&self, component: &Component) -> Result<()>;
 
-    /// The host and port to show for a listener.
-    fn endpoint(&self, component: &Component, listener: &str) -> String;
+    /// Where the gate finds a listener. Nothing for one that has its loopback port to itself.
+    fn upstream(&self, component: &Component, listener: &str) -> Option<Upstream>;
 
-    /// The host and port at which this machine reaches a listener, until the backend is dropped.
-    async fn connect(&self, component: &Component, listener: &str) -> Result<String>;
+    /// The user whom the gate must also let in, as services that run as that user could otherwise reach no others.
+    fn other_account(&self) -> Option<String>;
 
     /// Records that the service has its data. From then on it does not start without it.
     async fn mark_data(&self, component: &Component) -> Result<()>;

@@ -38,10 +38,7 @@ enum EnvFormat {
 impl Env {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
-        let variables = environment::variables(&instance, false).await?;
-        if instance.backend.shared.is_some() {
-            project.reporter.note("These addresses lead to the cluster only while `lakehouse exec -- COMMAND` runs");
-        }
+        let variables = environment::variables(&instance).await?;
         let lines = |prefix| {
             variables
                 .iter()

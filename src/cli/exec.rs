@@ -14,7 +14,7 @@ use crate::instance::Instance;
 use crate::instance::environment;
 use crate::state::Project;
 
-/// Run a program with the variables of `env` set, holding any port-forwards open for it
+/// Run a program with the variables of `env` set
 #[derive(clap::Args)]
 #[command(after_help = "Example: lakehouse exec -- aws s3 ls s3://lakehouse/")]
 pub struct Exec {
@@ -27,7 +27,7 @@ impl Exec {
     pub async fn run(self, project: &Project) -> Result<()> {
         let instance = Instance::open(project)?;
         let mut command = tokio::process::Command::new(&self.command[0]);
-        command.args(&self.command[1..]).envs(environment::variables(&instance, true).await?);
+        command.args(&self.command[1..]).envs(environment::variables(&instance).await?);
         for name in environment::CONFLICTING {
             command.env_remove(name);
         }

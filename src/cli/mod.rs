@@ -13,6 +13,7 @@ mod logs;
 mod plan;
 mod pull;
 mod render;
+mod resident;
 mod rows;
 mod run;
 mod schema;
@@ -35,11 +36,13 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 
+use self::resident::Resident;
 use self::terminal::Terminal;
 use crate::base::error::{Interrupted, Problem};
 use crate::base::events::Reporter;
 use crate::base::fence::FENCE;
 use crate::base::interrupt;
+use crate::gate::Gate;
 use crate::packages::LockMode;
 use crate::stack::Stack;
 use crate::state::Folders;
@@ -111,8 +114,17 @@ impl Options {
         Ok(self.stack_file.clone().or_else(nearest))
     }
 
-    fn project(&self) -> Result<Project> {
-        self.open(&self.require_stack_file()?, Stack::load, LockMode::Extend)
+    async fn project(&self) -> Result<Project> {
+        self.project_with(LockMode::Extend).await
+    }
+
+    /// Also starts the stack's gate, if that is gone.
+    async fn project_with(&self, lock_mode: LockMode) -> Result<Project> {
+        let project = self.open(&self.require_stack_file()?, Stack::load, lock_mode)?;
+        if let Err(error) = Gate::of(&project).revive().await {
+            project.reporter.note(&format!("warning: {error:#}"));
+        }
+        Ok(project)
     }
 
     fn require_stack_file(&self) -> Result<PathBuf> {
@@ -138,32 +150,30 @@ fn stack_file_option() -> clap::Arg {
 async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
     // For commands that use the data without locking the stack, and must never see half of a restore.
     let whole = async || {
-        let project = options.project()?;
+        let project = options.project().await?;
         crate::snapshot::finish_without_waiting(&project).await.map(|()| project)
     };
     let named_only = || options.open(&options.require_stack_file()?, Stack::load_name_only, LockMode::InMemory);
     match command {
         Command::Demo(demo) => demo.run(&options).await,
         Command::Init(init) => init.run(&options.reporter()),
-        Command::Validate(validate) => validate.run(&options.project()?),
-        Command::Doctor(doctor) => doctor.run(&options.project()?).await,
-        Command::Pull(pull) => pull.run(&options.project()?).await,
-        Command::Lock(lock) => lock.run(&options.project()?).await,
-        Command::Plan(plan) => {
-            plan.run(&options.open(&options.require_stack_file()?, Stack::load, LockMode::ReadOnly)?).await
-        }
-        Command::Up(up) => up.run(&options.project()?).await,
-        Command::Render(render) => render.run(&options.project()?).await,
-        Command::Status(status) => status.run(&options.project()?).await,
-        Command::Logs(logs) => logs.run(&options.project()?).await,
-        Command::Env(env) => env.run(&options.project()?).await,
+        Command::Validate(validate) => validate.run(&options.project().await?),
+        Command::Doctor(doctor) => doctor.run(&options.project().await?).await,
+        Command::Pull(pull) => pull.run(&options.project().await?).await,
+        Command::Lock(lock) => lock.run(&options.project().await?).await,
+        Command::Plan(plan) => plan.run(&options.project_with(LockMode::ReadOnly).await?).await,
+        Command::Up(up) => up.run(&options.project().await?).await,
+        Command::Render(render) => render.run(&options.project().await?).await,
+        Command::Status(status) => status.run(&options.project().await?).await,
+        Command::Logs(logs) => logs.run(&options.project().await?).await,
+        Command::Env(env) => env.run(&options.project().await?).await,
         Command::Exec(exec) => exec.run(&whole().await?).await,
-        Command::Seed(seed) => seed.run(&options.project()?).await,
-        Command::Run(run) => run.run(&options.project()?).await,
-        Command::Jobs(jobs) => jobs.run(&options.project()?).await,
+        Command::Seed(seed) => seed.run(&options.project().await?).await,
+        Command::Run(run) => run.run(&options.project().await?).await,
+        Command::Jobs(jobs) => jobs.run(&options.project().await?).await,
         Command::Sql(sql) => sql.run(&whole().await?).await,
         Command::Verify(verify) => verify.run(&whole().await?).await,
-        Command::Snapshot(snapshot) => snapshot.run(&options.project()?).await,
+        Command::Snapshot(snapshot) => snapshot.run(&options.project().await?).await,
         Command::Stop(stop) => stop.run(&named_only()?).await,
         Command::Down(down) => down.run(&named_only()?).await,
         Command::Stacks(stacks) => stacks.run(&options.reporter()).await,
@@ -173,6 +183,9 @@ async fn dispatch(Cli { command, options }: Cli) -> Result<()> {
 }
 
 pub fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|name| name.to_str().is_some_and(Resident::has_subcommand)) {
+        return Resident::parse().run().map_or_else(|error| report(&error), |()| ExitCode::SUCCESS);
+    }
     let cli = Cli::parse();
     // A program and a prompt each decide for themselves what Ctrl-C means.
     let handles_signals =

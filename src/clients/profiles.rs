@@ -19,6 +19,12 @@ const PYICEBERG: [(&str, &str); 5] = [
     ("s3.secret-access-key", "AWS_SECRET_ACCESS_KEY"),
 ];
 
+/// What S3's clients need beside its address and keys.
+pub fn s3_variables() -> Variables {
+    // delta-rs, Polars and whatever else is built on `object_store` refuse plain HTTP without the second.
+    [("AWS_REGION", REGION), ("AWS_ALLOW_HTTP", "true")].map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+}
+
 /// The variables from which PyIceberg reads the catalog `lakehouse`.
 pub fn pyiceberg_variables(variables: &Variables) -> Variables {
     let name = |property: &str| property.to_uppercase().replace('.', "__").replace('-', "_");
@@ -70,7 +76,7 @@ pub fn pyspark(stack: &Stack, variables: &Variables) -> Result<String> {
     let metastore = host_and_port(variables, "METASTORE_URI")?;
     let site = Site::new(stack, Paths::default(), "127.0.0.1", |owner, _| {
         let (host, port) = if owner.provides(Capability::S3) { s3 } else { metastore };
-        Address { host: host.to_owned(), port, loopback_port: port }
+        Address::at(host, port)
     });
     let mut conf = template::engine(stack, spark, &site)?.conf.0;
     conf.remove("spark.jars.ivy");
@@ -80,6 +86,11 @@ pub fn pyspark(stack: &Stack, variables: &Variables) -> Result<String> {
     let added = [
         ("spark.jars.packages", jars.join(",")),
         ("spark.jars.excludes", "com.amazonaws:aws-java-sdk-bundle".to_owned()),
+        ("spark.driver.host", "127.0.0.1".to_owned()),
+        ("spark.driver.bindAddress", "127.0.0.1".to_owned()),
+        ("spark.authenticate", "true".to_owned()),
+        // It has no login, and no property keeps it on loopback.
+        ("spark.ui.enabled", "false".to_owned()),
     ];
     conf.extend(added.map(|(key, value)| (key.to_owned(), value)));
     for (key, name) in [("access.key", "AWS_ACCESS_KEY_ID"), ("secret.key", "AWS_SECRET_ACCESS_KEY")] {

@@ -10,6 +10,8 @@ pub enum Node<'a> {
     Infrastructure,
     /// What still runs, though it has left the stack file.
     Strays,
+    /// The process that holds the stack's loopback ports.
+    Gate,
     /// A component's packages, downloaded and installed or built into an image.
     Runtime(&'a str),
     /// That image, where the nodes can get it.
@@ -34,6 +36,7 @@ impl fmt::Display for Node<'_> {
         formatter.pad(&match self {
             Self::Tools => "tools".to_owned(),
             Self::Infrastructure => "cluster".to_owned(),
+            Self::Gate => "gate".to_owned(),
             Self::Strays => "removals".to_owned(),
             Self::Runtime(name) => format!("{name} packages"),
             Self::Delivery(name) => format!("{name} image"),

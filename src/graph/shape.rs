@@ -10,7 +10,9 @@ fn sources(stack: &Stack) -> Graph<'_> {
     let mut graph = Graph::default();
     graph.add(Node::Tools, []);
     stack.releases.iter().for_each(|release| graph.add(Node::Chart(&release.name), [Node::Tools]));
-    stack.runtimes().for_each(|component| graph.add(Node::Runtime(&component.name), []));
+    for Component { name, runtime_of, .. } in stack.runtimes() {
+        graph.add(Node::Runtime(name), runtime_of.as_deref().map(Node::Runtime));
+    }
     graph
 }
 
@@ -45,24 +47,27 @@ pub fn up(stack: &Stack) -> Graph<'_> {
     let charts = stack.releases.iter().map(|release| Node::Chart(&release.name));
     graph.add(Node::Infrastructure, charts.chain([Node::Tools]));
     graph.add(Node::Strays, [Node::Infrastructure]);
-    for Component { name, .. } in stack.runtimes() {
-        graph.add(Node::Delivery(name), [Node::Infrastructure, Node::Runtime(name)]);
+    // A stray may hold a port or a name that the gate, a service or a release wants.
+    graph.add(Node::Gate, [Node::Strays]);
+    for Component { name, runtime_of, .. } in stack.runtimes() {
+        let shared = runtime_of.as_deref().map(Node::Delivery);
+        graph.add(Node::Delivery(name), [Node::Infrastructure, Node::Runtime(name)].into_iter().chain(shared));
     }
     let spark = &stack.usual_provider(Capability::Spark).name;
     stack.images.keys().for_each(|name| graph.add(Node::Image(name), [Node::Delivery(spark)]));
-    // Here and for a release, a stray may hold a port or a name that is wanted.
+
     for service @ Component { name, needs, .. } in stack.services() {
         let earlier = needed(stack, needs).filter(|_| !service.starts_early);
-        graph.add(Node::Service(name), earlier.chain([Node::Delivery(name), Node::Strays]));
+        graph.add(Node::Service(name), earlier.chain([Node::Delivery(name), Node::Gate]));
         if readiness(service) != Node::Service(name) {
             graph.add(readiness(service), needed(stack, needs).chain([Node::Service(name)]));
         }
     }
     for release in &stack.releases {
-        graph.add(Node::Release(&release.name), needed(stack, &release.needs).chain([Node::Strays]));
+        graph.add(Node::Release(&release.name), needed(stack, &release.needs).chain([Node::Gate]));
     }
     let releases = stack.releases.iter().map(|release| Node::Release(&release.name));
-    graph.add(Node::Routes, stack.services().map(readiness).chain(releases).chain([Node::Strays]));
+    graph.add(Node::Routes, stack.services().map(readiness).chain(releases).chain([Node::Gate]));
     graph
 }
 

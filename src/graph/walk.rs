@@ -9,7 +9,7 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::Node;
 use super::nodes::{
-    buckets, check, first_query, image, infrastructure, release, routes, runtime, seed, service, strays,
+    buckets, check, first_query, gate, image, infrastructure, release, routes, runtime, seed, service, strays,
 };
 use super::schedule::{self, Timing};
 use super::shape::Graph;
@@ -78,6 +78,7 @@ impl<'a> Walk<'a> {
         let stack = &self.instance.project.stack;
         Ok(match node {
             Node::Infrastructure => infrastructure::observe(self).await?,
+            Node::Gate => gate::observe(self)?,
             Node::Strays => strays::observe(self).await?,
             Node::Runtime(name) | Node::Delivery(name) => {
                 runtime::observe(self, node, stack.component(name), step).await?
@@ -109,6 +110,7 @@ impl<'a> Walk<'a> {
         let result = match node {
             Node::Tools => runtime::pull_tools(self, step).await,
             Node::Infrastructure => infrastructure::apply(self, step).await,
+            Node::Gate => gate::apply(self, step).await,
             Node::Strays => strays::apply(self).await,
             Node::Runtime(name) => runtime::pull(self, stack.component(name), step).await,
             Node::Delivery(name) => runtime::deliver(self, stack.component(name), step).await,

@@ -4,25 +4,21 @@ use anyhow::Result;
 
 use super::Instance;
 use crate::clients::profiles::{self, Variables};
-use crate::stack::{Capability, REGION};
+use crate::stack::{Binding, Capability, Component};
 
 /// The user's own would be sent along with the stack's keys, or would send those keys somewhere else.
 pub const CONFLICTING: [&str; 4] =
     ["AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN", "AWS_ENDPOINT_URL_S3", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"];
 
-/// With `connect`, the addresses are sure to work from here while the instance lasts.
-pub async fn variables(instance: &Instance<'_>, connect: bool) -> Result<Variables> {
+pub async fn variables(instance: &Instance<'_>) -> Result<Variables> {
+    instance.join_shared_stack().await?;
     let Instance { project, state, backend, .. } = instance;
     let stack = &project.stack;
     let mut variables = backend.infrastructure.variables();
     for component in stack.services() {
         let mut is_whole = state.ports.covers(component);
         for (name, listener) in component.address_variables().filter(|_| is_whole) {
-            let address = match connect {
-                true => instance.connect(component, listener).await?,
-                false => component.url(listener, &state.ports.on_loopback(component, listener)),
-            };
-            variables.insert(name.to_owned(), address);
+            variables.insert(name.to_owned(), instance.address(component, listener));
         }
 
         for (name, key) in component.secret_variables() {
@@ -36,8 +32,22 @@ pub async fn variables(instance: &Instance<'_>, connect: bool) -> Result<Variabl
             project.reporter.note(&format!("{} gets its variables at the next `lakehouse up`", component.name));
         }
     }
-    if stack.has(Capability::S3) {
-        variables.insert("AWS_REGION".to_owned(), REGION.to_owned());
+
+    if let Some(store) = stack.provider(Capability::S3) {
+        variables.extend(profiles::s3_variables());
+        for listener in store.listeners.keys().filter(|listener| *listener != store.bound_listener()) {
+            variables.insert(format!("S3_{}_URL", listener.to_uppercase()), instance.address(store, listener));
+        }
+    }
+    if let Some(server @ Component { binding: Some(Binding::Database { listener, user, password }), .. }) =
+        stack.provider(Capability::Database)
+    {
+        let password = instance.credentials().await?.get(password)?;
+        let database =
+            [("URL", instance.address(server, listener)), ("USER", user.clone()), ("PASSWORD", password.to_owned())];
+        for (name, value) in database {
+            variables.entry(format!("CATALOG_DB_{name}")).or_insert(value);
+        }
     }
     if stack.has(Capability::Catalog) {
         variables.extend(profiles::pyiceberg_variables(&variables));

@@ -1,6 +1,7 @@
 //! A stack that has been started at least once, and the ways to reach it from this machine.
 
 pub mod environment;
+mod ports;
 pub mod watchdog;
 
 use std::fs::File;
@@ -97,7 +98,7 @@ impl<'a> Instance<'a> {
             let has_secrets = |recorded: &ServiceRecord| {
                 service.secrets.values().all(|secret| recorded.secrets.contains(&secret.key))
             };
-            if !(recorded.is_some_and(has_secrets) && self.state.ports.covers(service)) {
+            if !(recorded.is_some_and(has_secrets) && self.state.ports.are_complete_for(service)) {
                 bail!(
                     Problem::failure(format!("{} is new or has changed since the last `up`", service.name))
                         .hint("run `lakehouse up`")
@@ -107,14 +108,9 @@ impl<'a> Instance<'a> {
         Ok(())
     }
 
-    /// The address to show for a listener.
+    /// Where this machine reaches a listener.
     pub fn address(&self, component: &Component, listener: &str) -> String {
-        component.url(listener, &self.backend.services.endpoint(component, listener))
-    }
-
-    /// An address that leads to the listener from this machine, for as long as the instance lasts.
-    pub async fn connect(&self, component: &Component, listener: &str) -> Result<String> {
-        Ok(component.url(listener, &self.backend.services.connect(component, listener).await?))
+        component.url(listener, &self.state.ports.on_loopback(component, listener))
     }
 
     /// Where a capability is offered. Asks the backend first, because while its provider is down its port may be
@@ -124,7 +120,8 @@ impl<'a> Instance<'a> {
         if let Some(outage) = self.outage(&[(provider, self.backend.services.observe(provider).await?.health)]) {
             bail!(outage);
         }
-        self.connect(provider, provider.bound_listener()).await
+        self.join_shared_stack().await?;
+        Ok(self.address(provider, provider.bound_listener()))
     }
 
     /// The services that a capability depends on, dependants first.

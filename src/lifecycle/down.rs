@@ -24,14 +24,16 @@ async fn begin(project: &Project) -> Result<Option<(Instance<'_>, File)>> {
 pub async fn stop(project: &Project) -> Result<bool> {
     let Some((instance, _changing)) = begin(project).await? else { return Ok(false) };
     graph::forget_converged(project)?;
-    instance.backend.teardown.stop().await.map(|()| true)
+    let stopped = instance.backend.teardown.stop().await;
+    instance.gate().close().await.and(stopped).map(|()| true)
 }
 
 /// Keeps all data. Returns whether the stack exists.
 pub async fn down(project: &Project) -> Result<bool> {
     let Some((instance, _changing)) = begin(project).await? else { return Ok(false) };
     graph::forget_converged(project)?;
-    instance.backend.teardown.take_down().await.map(|()| true)
+    let taken_down = instance.backend.teardown.take_down().await;
+    instance.gate().close().await.and(taken_down).map(|()| true)
 }
 
 /// Deletes the stack's data on every target that it has used. Returns whether the stack existed.
@@ -55,6 +57,7 @@ pub async fn purge(project: &Project) -> Result<bool> {
         backend.teardown.take_down().await?;
         backend.teardown.delete_data().await?;
     }
+    instance.gate().close().await?;
     if backends.iter().any(|backend| backend.images.is_some())
         && let Err(error) = usage::remove_own_images(project, state).await
     {

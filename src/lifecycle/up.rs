@@ -5,6 +5,7 @@ use futures::future::try_join_all;
 
 use super::{doctor, usage};
 use crate::backend;
+use crate::gate::Gate;
 use crate::graph::{self, Node, Timing};
 use crate::instance::Instance;
 use crate::snapshot;
@@ -100,10 +101,10 @@ async fn leave(project: &Project, state: &State, target: TargetName) -> Result<(
     project.reporter.note(&format!("Leaving {previous}: {}", where_tables_stay(previous)));
     graph::forget_converged(project)?;
     let left = backend::open(previous, project, state);
-    // The two would want the same ports. A shared stack holds none, and others may be using it.
+    // The two would want the same ports. Of a shared stack only the gate holds any, and others may be using the rest.
     // With its engine off, nothing of it runs.
     if left.shared.is_none() && left.infrastructure.preflight().await.is_ok() {
         left.teardown.take_down().await?;
     }
-    Ok(())
+    Gate::of(project).close().await
 }

@@ -124,6 +124,6 @@ impl Packages {
                 files::blocking(move || unpack::top_folder(&archive, &only, &folder)).await?;
             }
         }
-        runtime.own.iter().try_for_each(|own| own_files::place(own, prefix))
+        own_files::place(&runtime.own, prefix)
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use super::access::Login;
 use super::artifact::Artifact;
 use super::capability::{Binding, Capability};
 use super::definition::Definition;
@@ -41,6 +42,10 @@ pub struct BuiltIn {
     /// The keys that it takes in the stack file.
     pub settings: Vec<String>,
     pub definition: Definition,
+    /// How each listener knows who may use it.
+    pub logins: BTreeMap<String, Login>,
+    /// The component whose runtime it shares, and that it needs.
+    pub runtime_of: Option<String>,
     /// It starts beside what it needs, not after.
     pub starts_early: bool,
     /// What its volume has from its first use on, so that its absence means lost data.
@@ -146,7 +151,8 @@ impl BuiltIns {
     /// Every version of every component, and every tool.
     pub fn recipes(&self) -> Vec<Recipe> {
         let mut all = Vec::from_iter(self.tools().into_values());
-        for (name, built_in) in self.components.iter().filter(|(_, built_in)| built_in.role != Role::Release) {
+        let has_its_own = |built_in: &BuiltIn| built_in.role != Role::Release && built_in.runtime_of.is_none();
+        for (name, built_in) in self.components.iter().filter(|(_, built_in)| has_its_own(built_in)) {
             let others = built_in.versions.keys().skip(1).cloned().map(Some);
             let choices = [None].into_iter().chain(others).map(|version| Settings { version, ..Settings::default() });
             all.extend(choices.map(|settings| built_in.recipe(name, &settings)));

@@ -10,6 +10,7 @@ pub enum Capability {
     S3,
     Database,
     Catalog,
+    Rest,
     Sql,
     Spark,
     Operator,
@@ -17,8 +18,8 @@ pub enum Capability {
 }
 
 impl Capability {
-    const ALL: [Self; 7] =
-        [Self::S3, Self::Database, Self::Catalog, Self::Sql, Self::Spark, Self::Operator, Self::Ingress];
+    const ALL: [Self; 8] =
+        [Self::S3, Self::Database, Self::Catalog, Self::Rest, Self::Sql, Self::Spark, Self::Operator, Self::Ingress];
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|capability| capability.to_string() == name)
@@ -50,6 +51,10 @@ pub enum Binding {
         listener: String,
         database: String,
     },
+    /// The catalog's tables, over Iceberg's REST protocol.
+    Rest {
+        listener: String,
+    },
     Sql {
         listener: String,
     },
@@ -66,6 +71,7 @@ impl Binding {
             Self::S3 { .. } => Capability::S3,
             Self::Database { .. } => Capability::Database,
             Self::Catalog { .. } => Capability::Catalog,
+            Self::Rest { .. } => Capability::Rest,
             Self::Sql { .. } => Capability::Sql,
             Self::Spark => Capability::Spark,
             Self::Operator => Capability::Operator,
@@ -78,6 +84,7 @@ impl Binding {
             Self::S3 { listener, .. }
             | Self::Database { listener, .. }
             | Self::Catalog { listener, .. }
+            | Self::Rest { listener }
             | Self::Sql { listener }
             | Self::Ingress { listener } => Some(listener),
             Self::Spark | Self::Operator => None,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::access::Login;
 use super::built_in::{BuiltIn, BuiltIns, Role};
 use super::capability::{Binding, Capability};
 use super::definition::{Definition, Listener};
@@ -39,6 +40,8 @@ pub struct Component {
     pub namespace: String,
     pub binding: Option<Binding>,
     pub listeners: BTreeMap<String, Listener>,
+    /// By listener. Only those of built-in components are known.
+    pub logins: BTreeMap<String, Login>,
     pub secrets: BTreeMap<String, Secret>,
     /// The names of components.
     pub needs: Vec<String>,
@@ -54,6 +57,8 @@ pub struct Component {
     pub stop_signal: String,
     pub template: Template,
     pub recipe: Recipe,
+    /// The component whose runtime it shares.
+    pub runtime_of: Option<String>,
     pub settings: Settings,
 }
 
@@ -83,6 +88,7 @@ impl Component {
 
     pub fn built_in(name: &str, settings: Settings, built_ins: &BuiltIns) -> Self {
         let built_in @ BuiltIn { definition, .. } = &built_ins.components[name];
+        let runtime_owner = built_in.runtime_of.as_deref().unwrap_or(name);
         let source = VALUES.get_file(&definition.template).and_then(|file| file.contents_utf8());
         Self {
             title: built_in.title.clone().unwrap_or_else(|| name.to_owned()),
@@ -97,7 +103,9 @@ impl Component {
                 name: definition.template.display().to_string(),
                 source: source.expect("each definition names a real template").to_owned(),
             },
-            recipe: built_in.recipe(name, &settings),
+            logins: built_in.logins.clone(),
+            recipe: built_ins.components[runtime_owner].recipe(runtime_owner, &settings),
+            runtime_of: built_in.runtime_of.clone(),
             ..Self::new(name, definition, built_in.secret_prefix.as_deref().unwrap_or(name), settings)
         }
     }
@@ -127,6 +135,19 @@ impl Component {
 
     pub fn has_runtime(&self) -> bool {
         self.role != Role::Release
+    }
+
+    pub fn runtime_owner(&self) -> &str {
+        self.runtime_of.as_ref().unwrap_or(&self.name)
+    }
+
+    pub fn each_listener(&self) -> impl Iterator<Item = (&Self, &str)> {
+        self.listeners.keys().map(move |listener| (self, listener.as_str()))
+    }
+
+    /// Whether the listener is safe without the gate.
+    pub fn has_own_login(&self, listener: &str) -> bool {
+        self.logins.get(listener) == Some(&Login::Own)
     }
 
     pub fn has_volume(&self) -> bool {

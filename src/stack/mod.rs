@@ -1,5 +1,6 @@
 //! The stack file: finding it, checking it, and turning its components into services.
 
+pub mod access;
 pub mod artifact;
 pub mod built_in;
 pub mod capability;
@@ -22,6 +23,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use self::access::Allow;
 use self::built_in::BuiltIns;
 pub use self::capability::{Binding, Capability};
 pub use self::component::Component;
@@ -47,6 +49,7 @@ pub struct Stack {
     /// The absolute folder of the file, which relative paths in it start from.
     pub folder: PathBuf,
     pub cluster: Cluster,
+    pub allow: Allow,
     pub built_ins: BuiltIns,
     /// Those listed and all that they need, each after its needs.
     components: Vec<Component>,
@@ -133,8 +136,8 @@ impl Stack {
             .into_iter()
             .map(|name| Release::of_listed(name, &file.releases[name], resolved(&file.releases[name].needs), &folder));
         let releases = charts.chain(listed).collect::<Result<_>>()?;
-        let StackFile { name, cluster, images, seeds, checks, .. } = file;
-        Ok(Self { name, folder, cluster, built_ins, components, left_out, images, releases, seeds, checks })
+        let StackFile { name, cluster, allow, images, seeds, checks, .. } = file;
+        Ok(Self { name, folder, cluster, allow, built_ins, components, left_out, images, releases, seeds, checks })
     }
 
     #[cfg(test)]

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::access::Allow;
 use super::built_in::BuiltIns;
 use super::definition::Definition;
 use super::order::Needs;
@@ -25,6 +26,9 @@ pub struct StackFile {
     pub name: String,
     #[serde(default)]
     pub cluster: Cluster,
+    #[serde(default)]
+    /// Who may use the stack, beside its owner and root.
+    pub allow: Allow,
     #[serde(default)]
     /// `NAME:` with nothing after it means `NAME: {}`.
     pub components: BTreeMap<String, Option<Settings>>,

@@ -35,6 +35,9 @@ pub struct OwnFiles {
     /// The folders of the jars that its Java is compiled against.
     #[serde(default)]
     pub class_path: Vec<PathBuf>,
+    /// Texts to replace in its files, for an API that has another name in this runtime.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub renamed: BTreeMap<String, String>,
 }
 
 fn own_folder(name: &str) -> &'static Dir<'static> {

@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::access::GATE_KEY;
 use super::component::Template;
 use super::release::{Layer, Release};
 use super::service::{Engine, Service};
@@ -37,14 +38,25 @@ pub struct Address {
     /// With `port`, where components and jobs reach it.
     pub host: String,
     pub port: u16,
+    /// Where it listens, which differs from `port` if the gate has that.
+    pub listen_port: u16,
     /// Where the user's own tools reach it.
     pub loopback_port: u16,
+}
+
+impl Address {
+    /// With the same port for everybody.
+    pub fn at(host: &str, port: u16) -> Self {
+        Self { host: host.to_owned(), port, listen_port: port, loopback_port: port }
+    }
 }
 
 /// All that a template learns about where it will run.
 pub struct Site {
     pub paths: Paths,
     pub bind: &'static str,
+    /// Whether strangers can reach the port that it listens on, so that it must ask for the gate's key.
+    pub needs_login: bool,
     /// By component and listener.
     listeners: BTreeMap<String, BTreeMap<String, Address>>,
 }
@@ -55,7 +67,7 @@ impl Site {
             let own = component.listeners.keys().map(|listener| (listener.clone(), locate(component, listener)));
             (component.name.clone(), own.collect())
         });
-        Self { paths, bind, listeners: listeners.collect() }
+        Self { paths, bind, needs_login: false, listeners: listeners.collect() }
     }
 
     /// Of no target, to see whether a template renders at all.
@@ -64,7 +76,7 @@ impl Site {
             ["/runtime", "/config", "/secrets", "/data", "/scratch"].map(PathBuf::from);
         Self::new(stack, Paths { runtime, config, secrets, data, scratch }, "127.0.0.1", |owner, listener| {
             let port = owner.listeners[listener].port;
-            Address { host: owner.name.clone(), port, loopback_port: port }
+            Address::at(&owner.name, port)
         })
     }
 
@@ -164,7 +176,9 @@ fn context(stack: &Stack, component: &Component, site: &Site) -> Value {
     let mut context = json!({
         "paths": site.paths,
         "bind": site.bind,
-        "ports": Value::from_iter(own().map(|(name, address)| (name, address.port))),
+        "needs_login": site.needs_login,
+        "gate_key": GATE_KEY,
+        "ports": Value::from_iter(own().map(|(name, address)| (name, address.listen_port))),
         "loopback": Value::from_iter(own().map(|(name, address)| (name, format!("127.0.0.1:{}", address.loopback_port)))),
         "secrets": Value::from_iter(component.secrets.iter().map(|(name, secret)| (name, secret.key.as_str()))),
         "endpoints": site.endpoints(stack.components()),

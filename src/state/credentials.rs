@@ -10,6 +10,7 @@ use super::{ServiceRecord, random_hex};
 use crate::base::error::Problem;
 use crate::base::files;
 use crate::stack::Stack;
+use crate::stack::access::GATE_KEY;
 
 const FILE: &str = "credentials.json";
 
@@ -18,13 +19,14 @@ const FILE: &str = "credentials.json";
 pub struct Credentials(BTreeMap<String, String>);
 
 impl Credentials {
-    /// Generates those that the stack's components declare, and returns whether there were any. None is ever
+    /// Generates the gate's, and those that the stack's components declare, and returns whether there were any. None is ever
     /// removed, as data may be locked with it.
     pub fn add_missing(&mut self, stack: &Stack) -> bool {
         let before = self.0.len();
         for secret in stack.possible_components().flat_map(|component| component.secrets.values()) {
             self.0.entry(secret.key.clone()).or_insert_with(|| random_hex(secret.length));
         }
+        self.0.entry(GATE_KEY.to_owned()).or_insert_with(|| random_hex(64));
         self.0.len() > before
     }
 

@@ -212,7 +212,7 @@ mod tests {
             serde_json::json!({
                 "node_ports": {
                     "minio.api": 31000, "minio.console": 31001, "postgres.sql": 31432,
-                    "hive-metastore.thrift": 31083, "trino.http": 30080, "ingress-nginx.http": 30088,
+                     "ingress-nginx.http": 30088,
                 },
                 "hosts": { "minio": 20, "postgres": 52, "hive-metastore": 103, "trino": 100 },
             })

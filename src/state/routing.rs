@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::ports::key;
-use crate::stack::Component;
+use crate::stack::{Capability, Component};
 
 /// Within Kubernetes' range for node ports.
 const NODE_PORTS: Range<u16> = 30000..32000;
@@ -39,7 +39,8 @@ fn allocate(taken: &mut BTreeMap<String, u16>, key: String, range: Range<u16>, u
 impl Routing {
     pub fn allocate_missing<'a>(&mut self, components: impl Iterator<Item = &'a Component>) -> Result<()> {
         for component in components {
-            for (name, listener) in &component.listeners {
+            let has_node_port = |name: &str| component.has_own_login(name) || component.provides(Capability::Ingress);
+            for (name, listener) in component.listeners.iter().filter(|(name, _)| has_node_port(name)) {
                 allocate(&mut self.node_ports, key(&component.name, name), NODE_PORTS, listener.port)?;
             }
             if let Some(listener) = component.listeners.values().next().filter(|_| component.is_service()) {
@@ -79,7 +80,7 @@ mod tests {
             let first = taken.clone();
             allocate(&mut taken, "0".to_owned(), HOSTS, 1234).unwrap();
             prop_assert_eq!(&taken, &first);
-            prop_assert_eq!(taken.values().filter(|value| HOSTS.contains(value)).collect::<BTreeSet<_>>().len(), ports.len());
+            prop_assert_eq!(taken.values().filter(|value| HOSTS.contains(*value)).collect::<BTreeSet<_>>().len(), ports.len());
         }
     }
 }

@@ -39,10 +39,12 @@ fn site(stack: &Stack, namespace_prefix: &str, ports: &Ports) -> Site {
         data: VOLUME_MOUNT.into(),
         scratch: "/tmp".into(),
     };
-    Site::new(stack, paths, "0.0.0.0", |owner, listener| Address {
-        host: format!("{}.{namespace_prefix}{}.svc.cluster.local", owner.name, owner.namespace),
-        port: owner.listeners[listener].port,
-        loopback_port: ports.get(&owner.name, listener),
+    Site::new(stack, paths, "0.0.0.0", |owner, listener| {
+        let host = format!("{}.{namespace_prefix}{}.svc.cluster.local", owner.name, owner.namespace);
+        Address {
+            loopback_port: ports.get(&owner.name, listener),
+            ..Address::at(&host, owner.listeners[listener].port)
+        }
     })
 }
 

@@ -12,14 +12,8 @@ use tempfile::TempDir;
 use super::api::{Connection, labelled};
 use super::record::{HelmRecord, REVISION_LABEL};
 use crate::base::error::Problem;
+use crate::base::kubeconfig::Access;
 use crate::base::tool;
-
-#[derive(Clone)]
-pub enum Access {
-    Kubeconfig(PathBuf),
-    /// In the user's own kubeconfig.
-    Context(String),
-}
 
 pub struct Helm {
     pub program: PathBuf,

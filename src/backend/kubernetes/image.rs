@@ -45,7 +45,12 @@ impl Image {
             &build_options,
             embedded::digest(&IMAGE_RECIPE),
         ));
-        Ok(Self { tag: format!("{LOCAL_PREFIX}{}:{version}", component.name), runtime, platform, build_options })
+        Ok(Self {
+            tag: format!("{LOCAL_PREFIX}{}:{version}", component.runtime_owner()),
+            runtime,
+            platform,
+            build_options,
+        })
     }
 
     /// Returns whether there was anything to do.

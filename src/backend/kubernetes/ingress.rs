@@ -17,6 +17,7 @@ use crate::backend::Routes;
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::http;
+use crate::gate::{PodPort, Upstream};
 use crate::plan::{Action, Change};
 use crate::stack::service::Probe;
 use crate::stack::{Capability, template};
@@ -173,6 +174,13 @@ impl Routes for Ingresses<'_> {
             step.done("answered");
         }
         Ok(())
+    }
+
+    fn upstream(&self) -> Option<Upstream> {
+        let Cluster { project, state, terms, .. } = &*self.cluster;
+        let ingress = project.stack.usual_provider(Capability::Ingress);
+        let pod = PodPort::BehindNodePort(state.routing.node_port(ingress, ingress.bound_listener()));
+        terms.is_dedicated.then(|| Upstream::Pod(terms.access.clone(), pod))
     }
 
     fn url(&self, host: &str) -> Option<String> {

@@ -9,7 +9,7 @@ mod docker;
 mod drift;
 mod existing;
 mod export;
-mod forward;
+
 mod helm;
 mod image;
 mod images;

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 
 use super::Cluster;
 use super::api::Connection;
-use super::helm::Access;
 use crate::base::events::Step;
+use crate::base::kubeconfig::Access;
 use crate::packages::Platform;
 use crate::stack::Component;
 use crate::state::{Credentials, DataMark};
@@ -43,7 +43,7 @@ pub trait Provider: ImageStore {
     /// Returns once a new pod can find a service by its name.
     async fn wait_for_dns(&self, connection: &Connection) -> Result<()>;
 
-    /// Returns once this machine can reach a listener of a service that is ready.
+    /// Returns once other pods, and this machine, can reach a listener of a service that is ready.
     async fn wait_for_route(&self, component: &Component, listener: &str);
 
     /// Writes what it takes to get the cluster ready by hand. Returns the commands, and the cluster's context.

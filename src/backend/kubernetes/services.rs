@@ -1,7 +1,5 @@
 //! Runs each service as a release of `charts/service`.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -13,7 +11,7 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use super::cluster::VOLUME_MOUNT;
-use super::forward::Forward;
+
 use super::helm::Installation;
 use super::record::HelmRecord;
 use super::{Cluster, data_mark, image, images, logs, namespaces, objects, pods};
@@ -21,6 +19,7 @@ use crate::backend::{Health, Launch, LineSink, Observation, Observations, Servic
 use crate::base::embedded::SERVICE_CHART;
 use crate::base::events::Step;
 use crate::base::yaml;
+use crate::gate::{PodPort, Upstream};
 use crate::plan::Found;
 use crate::stack::service::Service;
 use crate::stack::{Binding, Component};
@@ -28,13 +27,11 @@ use crate::state::ServiceRecord;
 
 pub struct HelmServices<'a> {
     cluster: Rc<Cluster<'a>>,
-    /// By component and listener.
-    forwards: RefCell<BTreeMap<(String, String), Forward>>,
 }
 
 impl<'a> HelmServices<'a> {
     pub fn new(cluster: Rc<Cluster<'a>>) -> Self {
-        Self { cluster, forwards: RefCell::default() }
+        Self { cluster }
     }
 
     async fn pods(&self, service: &ServiceRecord) -> Result<Vec<Arc<Pod>>> {
@@ -143,27 +140,18 @@ impl Services for HelmServices<'_> {
         Ok(())
     }
 
-    fn endpoint(&self, component: &Component, listener: &str) -> String {
-        match self.cluster.terms.is_dedicated {
-            true => self.cluster.state.ports.on_loopback(component, listener),
-            false => self.cluster.site().endpoint(component, listener),
-        }
+    fn upstream(&self, component: &Component, listener: &str) -> Option<Upstream> {
+        let cluster = &self.cluster;
+        let pod = PodPort::Labelled {
+            namespace: cluster.namespace(&component.namespace),
+            selector: pods::main_selector(&component.name),
+            port: component.listeners[listener].port,
+        };
+        node_port(cluster, component, listener).is_none().then(|| Upstream::Pod(cluster.terms.access.clone(), pod))
     }
 
-    async fn connect(&self, component: &Component, listener: &str) -> Result<String> {
-        let cluster = &self.cluster;
-        if cluster.terms.is_dedicated {
-            return Ok(self.endpoint(component, listener));
-        }
-        let key = (component.name.clone(), listener.to_owned());
-        if !self.forwards.borrow().contains_key(&key) {
-            let api = cluster.connection().await?.pod_streams(&cluster.namespace(&component.namespace))?;
-            let selector = pods::main_selector(&component.name);
-            let kept = cluster.state.ports.get(&component.name, listener);
-            let forward = Forward::open(api, selector, component.listeners[listener].port, kept).await?;
-            self.forwards.borrow_mut().entry(key.clone()).or_insert(forward);
-        }
-        Ok(self.forwards.borrow()[&key].address.to_string())
+    fn other_account(&self) -> Option<String> {
+        None
     }
 
     async fn mark_data(&self, component: &Component) -> Result<()> {
@@ -173,6 +161,12 @@ impl Services for HelmServices<'_> {
     async fn data_mark(&self, component: &Component) -> Result<Option<String>> {
         data_mark::find(&self.cluster, component).await
     }
+}
+
+/// Anyone on this machine can reach a node's port, so only a listener with a login of its own gets one.
+fn node_port(cluster: &Cluster, component: &Component, listener: &str) -> Option<u16> {
+    (cluster.terms.is_dedicated && component.has_own_login(listener))
+        .then(|| cluster.state.routing.node_port(component, listener))
 }
 
 /// For `charts/service`.
@@ -185,9 +179,8 @@ pub async fn values(
 ) -> Result<Value> {
     let routing = cluster.terms.is_dedicated.then_some(&cluster.state.routing);
     let ports = component.listeners.iter().map(|(name, listener)| {
-        let node_port = routing.map(|routing| routing.node_port(component, name));
-        json!({ "name": name, "port": listener.port, "nodePort": node_port })
-    });
+        json!({ "name": name, "port": listener.port, "nodePort": node_port(cluster, component, name) }) });
+    let has_node_ports = component.listeners.keys().any(|name| node_port(cluster, component, name).is_some());
     let paths = cluster.site_of(component).paths;
     let holds = component.holds.as_ref().map_or(paths.data.clone(), |holds| paths.data.join(holds));
     Ok(json!({
@@ -198,7 +191,7 @@ pub async fn values(
         "paths": paths,
         "mount": VOLUME_MOUNT,
         "ports": ports.collect::<Value>(),
-        "type": if routing.is_some() { "NodePort" } else { "ClusterIP" },
+        "type": if has_node_ports { "NodePort" } else { "ClusterIP" },
         "memory": format!("{}Mi", component.memory_mib),
         "secret": objects::SECRET,
         "claim": component.has_volume().then(|| objects::claim_name(component)),

@@ -4,17 +4,19 @@
 //! service's programs are installed in a public place, and it reaches its own folder through an
 //! inherited descriptor, which needs no permission on the folders above.
 
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use command_fds::{CommandFdExt, FdMapping};
 use nix::unistd::{Uid, User};
-use tokio::process::Command;
 
 use crate::base::files;
 use crate::stack::Component;
 
 const PUBLIC_CACHE: &str = "/var/cache/lakehouse";
+pub const NOBODY: &str = "nobody";
 const FOLDER_DESCRIPTOR: i32 = 9;
 
 pub fn must_drop_root(component: &Component) -> bool {
@@ -47,7 +49,7 @@ pub fn inherited_folder() -> PathBuf {
 }
 
 fn nobody() -> Result<User> {
-    User::from_name("nobody")?.context("this service cannot run as root, and there is no user `nobody` to run it as")
+    User::from_name(NOBODY)?.context("this service cannot run as root, and there is no user `nobody` to run it as")
 }
 
 pub fn hand_over(path: &Path) -> Result<()> {
@@ -55,10 +57,15 @@ pub fn hand_over(path: &Path) -> Result<()> {
     Ok(fs_err::os::unix::fs::lchown(path, Some(user.uid.as_raw()), Some(user.gid.as_raw()))?)
 }
 
-pub fn drop_root(command: &mut Command, folder: &Path) -> Result<()> {
+pub fn run_as_nobody(command: &mut Command) -> Result<()> {
     let user = nobody()?;
+    command.uid(user.uid.as_raw()).gid(user.gid.as_raw());
+    Ok(())
+}
+
+/// Makes `folder` the command's `inherited_folder`.
+pub fn pass_folder(command: &mut Command, folder: &Path) -> Result<()> {
     let parent_fd = std::fs::File::from(fs_err::File::open(folder)?).into();
-    command.uid(user.uid.as_raw()).gid(user.gid.as_raw()).current_dir("/");
-    command.as_std_mut().fd_mappings(vec![FdMapping { parent_fd, child_fd: FOLDER_DESCRIPTOR }])?;
+    command.current_dir("/").fd_mappings(vec![FdMapping { parent_fd, child_fd: FOLDER_DESCRIPTOR }])?;
     Ok(())
 }

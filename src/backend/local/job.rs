@@ -1,6 +1,5 @@
 //! Runs a job with `spark-submit` in local mode, where the driver's JVM also does the executors' work.
 
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,8 +8,7 @@ use async_trait::async_trait;
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::process::{self, Children, Process};
-use super::{LOOPBACK, Local};
+use super::{LOOPBACK, Local, command};
 use crate::application::file::Supporting;
 use crate::application::manifest::Language;
 use crate::application::submission::{Role, Submission};
@@ -18,6 +16,8 @@ use crate::backend::{Died, Infrastructure, JobState, JobStatus, Jobs, LineSink};
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::files;
+use crate::base::process::{self, Children, Process};
+use crate::gate::Gate;
 use crate::stack::Capability;
 use crate::stack::model::Properties;
 
@@ -34,7 +34,7 @@ struct JobRecord {
 }
 
 impl Local<'_> {
-    fn job_folder(&self, id: &str) -> PathBuf {
+    pub(super) fn job_folder(&self, id: &str) -> PathBuf {
         self.folder.join("jobs").join(id)
     }
 
@@ -84,18 +84,17 @@ impl Jobs for Local<'_> {
         let scratch = folder.join("scratch");
         files::create_dir_with_mode(&scratch, 0o700)?;
         files::write_atomically(&folder.join("log4j2.properties"), &job.logging, files::PUBLIC)?;
-        let free_port = TcpListener::bind((LOOPBACK, 0))?.local_addr()?.port().to_string();
-        let ui = format!("http://{LOOPBACK}:{}", job.conf.entry("spark.ui.port".to_owned()).or_insert(free_port));
+        let ui = self.guard_ui(&mut job).await?;
 
         let keeping_status = ["/bin/sh", "-c", KEEP_STATUS, "job"].map(str::to_owned);
         let argv = [&keeping_status[..], &job.command_line(placement(&job)?)].concat();
-        let mut command = process::command(
+        let mut command = command::new(
             &argv,
             &self.runtime(self.project.stack.require(Capability::Spark)?, step).await?.1,
             &scratch,
         )?;
         command.envs(&job.executor.env);
-        process::set_variables(&mut command, &job.driver.env, &job.secret_env, &self.credentials().await?)?;
+        command::set_variables(&mut command, &job.driver.env, &job.secret_env, &self.credentials().await?)?;
         command.env("SPARK_HOME", &home).env("SPARK_CONF_DIR", &folder).env("SPARK_LOCAL_DIRS", &scratch);
         // No property keeps the Spark UI on loopback; only this does.
         command.env("SPARK_LOCAL_IP", LOOPBACK);
@@ -104,7 +103,7 @@ impl Jobs for Local<'_> {
         Process::new(folder.clone()).spawn(command).await?;
 
         let submitted = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let ui = job.conf.get("spark.ui.enabled").is_none_or(|enabled| enabled != "false").then_some(ui);
+
         files::write_json(&folder.join("job.json"), &JobRecord { name: job.name().to_owned(), submitted, ui })
     }
 
@@ -148,6 +147,8 @@ impl Jobs for Local<'_> {
 
     async fn clear(&self, id: &str) -> Result<()> {
         Process::new(self.job_folder(id)).stop(Signal::SIGTERM, Children::Kill).await?;
+        // A gate that cannot be told, as on a full disk, must not stand in the way of `down`.
+        let _ = Gate::of(self.project).remove_job(id).await;
         Ok(files::remove_dir(&self.job_folder(id))?)
     }
 }
@@ -171,6 +172,8 @@ fn placement(job: &Submission) -> Result<Properties> {
             ("spark.driver.memory", format!("{heap_mib}m")),
             ("spark.driver.host", LOOPBACK.to_owned()),
             ("spark.driver.bindAddress", LOOPBACK.to_owned()),
+            // Spark then makes up a secret for its RPC and block ports.
+            ("spark.authenticate", "true".to_owned()),
         ]
         .map(|(key, value)| (key.to_owned(), value)),
     );

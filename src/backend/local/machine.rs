@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::Local;
+use super::{Local, seal};
+
 use crate::backend::services::stop_all;
 use crate::backend::{Infrastructure, Jobs, Services, Teardown};
 use crate::base::events::Step;
 use crate::base::files;
 use crate::base::finding::Finding;
+use crate::gate::Gate;
 use crate::plan::Change;
 use crate::state::Credentials;
 
@@ -24,13 +26,21 @@ impl Infrastructure for Local<'_> {
         let mut system = sysinfo::System::new()?;
         system.refresh_memory();
         let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+        let gate = Gate::of(self.project);
         let mut ports = Vec::new();
         for component in self.project.stack.services() {
             if !self.is_running(&component.into()).await? {
-                ports.push(self.state.ports.require_free(component));
+                let unheld = component
+                    .listeners
+                    .keys()
+                    .filter(|listener| !gate.holds(self.state.ports.get(&component.name, listener)));
+                ports.extend(unheld.map(|listener| self.state.ports.require_free(component, listener)));
             }
         }
-        Ok((vec![Finding::of_ports(ports)], Some(memory >> 20)))
+        Ok((
+            [Finding::of_ports(ports)].into_iter().chain(seal::finding(&self.project.stack)).collect(),
+            Some(memory >> 20),
+        ))
     }
 
     async fn observe(&self) -> Result<Vec<Change>> {

@@ -1,11 +1,12 @@
 //! Services as processes on loopback, and Spark in local mode.
 
 mod account;
-mod identity;
+mod command;
 mod job;
+mod job_ui;
 mod machine;
 mod probe;
-mod process;
+pub mod seal;
 mod service;
 mod services;
 
@@ -53,6 +54,12 @@ impl Local<'_> {
         LocalService::new(self.folder.join(&component.name), component, self.project.state_folder())
     }
 
+    /// Nothing unless the service runs under a seal.
+    fn sealed_ports(&self, component: &Component) -> Option<Vec<u16>> {
+        let inner = component.listeners.keys().filter_map(|listener| self.state.ports.inner(component, listener));
+        (!component.is_built_in && seal::is_possible()).then(|| inner.collect())
+    }
+
     async fn runtime(&self, component: &Component, step: &Step) -> Result<(Runtime, PathBuf)> {
         let packages = &self.project.packages;
         let runtime = packages.resolve(&component.recipe, host_platform()?, step).await?;
@@ -86,13 +93,16 @@ impl Runtimes for Local<'_> {
 
     async fn locate(&self, component: &Component, step: &Step) -> Result<(Site, String)> {
         let (runtime, prefix) = self.runtime(component, step).await?;
-        let site =
+        let ports = &self.state.ports;
+        let mut site =
             Site::new(&self.project.stack, self.service(component).paths(prefix), LOOPBACK, |owner, listener| {
-                let port = self.state.ports.get(&owner.name, listener);
-                Address { host: LOOPBACK.to_owned(), port, loopback_port: port }
+                let published = Address::at(LOOPBACK, ports.get(&owner.name, listener));
+                Address { listen_port: ports.inner(owner, listener).unwrap_or(published.port), ..published }
             });
+        site.needs_login = true;
         // A data folder is made at a start, whether or not the template uses it.
         let storage = if component.has_volume() && !component.is_built_in { " with storage" } else { "" };
-        Ok((site, runtime.id() + storage))
+        let sealed = self.sealed_ports(component).map(|ports| format!(" sealing {ports:?}")).unwrap_or_default();
+        Ok((site, runtime.id() + storage + &sealed))
     }
 }

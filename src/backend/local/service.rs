@@ -7,15 +7,17 @@ use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
-use super::process::{self, Children, POLL_INTERVAL, Process};
-use super::{account, probe};
+use super::{account, command, probe, seal};
 use crate::backend::{Died, Health, Launch, LineSink, Observation, Observations};
 use crate::base::error::Problem;
 use crate::base::files;
+use crate::base::process::{Children, POLL_INTERVAL, Process};
+use crate::gate;
 use crate::plan::{Description, Found};
 use crate::stack::Component;
+use crate::stack::access::GATE_KEY;
 use crate::stack::model::Properties;
 use crate::stack::service::{Probe, SecretEnv, Task};
 use crate::stack::template::Paths;
@@ -31,6 +33,8 @@ struct Started {
     /// Format 1 lacks it.
     #[serde(default)]
     runtime: PathBuf,
+    /// Nothing unless it runs under a seal.
+    sealed_ports: Option<Vec<u16>>,
 }
 
 /// The part of a description that every process of the service gets.
@@ -114,32 +118,33 @@ impl LocalService {
         self.holds.as_ref().filter(|holds| self.data_mark.is_set() && !holds.exists())
     }
 
-    pub async fn start(&self, launch: &Launch<'_>, runtime: PathBuf) -> Result<()> {
+    pub async fn start(&self, launch: &Launch<'_>, runtime: PathBuf, sealed_ports: Option<Vec<u16>>) -> Result<()> {
         if let Some(lost) = self.lost_data() {
             let problem = format!("{} held the data of {}, and is gone", lost.display(), launch.component.name);
             bail!(Problem::failure(problem).hint(self.data_mark.hint()));
         }
         self.lay_out(launch, &paths_in(&self.folder, runtime.clone()))?;
         self.processes.main.rotate_log()?;
-        let paths = self.paths(runtime);
-        for task in &launch.service.setup {
-            self.run_task(task, launch, &paths).await?;
-        }
-        self.spawn(&self.processes.main, &launch.service.command, launch, &paths).await?;
-        files::remove_dir(&self.folder.join("workers"))?;
-        let mut started = Started {
+        let workers = launch.service.workers.as_ref();
+        let started = Started {
             revision: launch.revision.to_owned(),
             settings: serde_json::to_value(launch.service)?,
             probe: launch.service.probe.clone(),
-            workers: 0,
-            runtime: paths.runtime.clone(),
+            workers: workers.map_or(0, |workers| workers.count),
+            runtime,
+            sealed_ports,
         };
-        if let Some(workers) = &launch.service.workers {
+        for task in &launch.service.setup {
+            self.run_task(task, &started).await?;
+        }
+        self.processes.main.spawn(self.command(&launch.service.command, &started)?).await?;
+        files::remove_dir(&self.folder.join("workers"))?;
+        if let Some(workers) = workers {
             for number in 1..=workers.count {
-                self.spawn(&Process::new(self.processes.worker_folder(number)), &workers.command, launch, &paths)
+                Process::new(self.processes.worker_folder(number))
+                    .spawn(self.command(&workers.command, &started)?)
                     .await?;
             }
-            started.workers = workers.count;
         }
         files::write_json(&self.processes.record(), &started)
     }
@@ -171,7 +176,7 @@ impl LocalService {
         Ok(())
     }
 
-    async fn run_task(&self, task: &Task, launch: &Launch<'_>, paths: &Paths) -> Result<()> {
+    async fn run_task(&self, task: &Task, started: &Started) -> Result<()> {
         let on_this_side =
             |path: &PathBuf| self.folder.join(path.strip_prefix(account::inherited_folder()).unwrap_or(path));
         let product = task.creates.as_ref().map(on_this_side);
@@ -182,7 +187,7 @@ impl LocalService {
             let partial = product.with_added_extension("partial");
             if partial.is_file() { fs_err::remove_file(partial)? } else { files::remove_dir(&partial)? }
         }
-        let status = self.spawn(&self.processes.main, &task.command, launch, paths).await?.wait().await?;
+        let status = self.processes.main.spawn(self.command(&task.command, started)?).await?.wait().await?;
         if !status.success() {
             bail!(Died::new(format!("its {} step ended with {status}", task.name)));
         }
@@ -193,34 +198,34 @@ impl LocalService {
         Ok(())
     }
 
-    async fn spawn(&self, process: &Process, argv: &[String], launch: &Launch<'_>, paths: &Paths) -> Result<Child> {
-        let mut command = self.command(argv, paths)?;
-        process::set_variables(&mut command, &launch.service.env.0, &launch.service.secret_env, launch.credentials)?;
-        process.spawn(command).await
-    }
-
-    fn command(&self, argv: &[String], paths: &Paths) -> Result<Command> {
-        let mut command = process::command(argv, &paths.runtime, &paths.scratch)?;
+    /// For the service, its workers, its tasks and its probe alike.
+    fn command(&self, argv: &[String], started: &Started) -> Result<Command> {
+        let Variables { env, mut secret_env } = Variables::deserialize(&started.settings)?;
+        let mut argv = argv.to_vec();
+        if let Some(ports) = &started.sealed_ports {
+            argv = seal::around(&argv, ports, self.drops_root)?;
+            secret_env.insert(seal::KEY_VARIABLE.to_owned(), GATE_KEY.to_owned());
+        }
+        let paths = self.paths(started.runtime.clone());
+        let mut command = command::new(&argv, &paths.runtime, &paths.scratch)?;
+        let credentials =
+            if secret_env.is_empty() { Credentials::default() } else { Credentials::read(&self.state_folder)? };
+        command::set_variables(&mut command, &env, &secret_env, &credentials)?;
         if self.drops_root {
-            account::drop_root(&mut command, &self.folder)?;
+            account::pass_folder(command.as_std_mut(), &self.folder)?;
+            if started.sealed_ports.is_none() {
+                account::run_as_nobody(command.as_std_mut())?;
+            }
         }
         Ok(command)
     }
 
-    /// As in a pod, it has the service's variables.
-    fn probe_command(&self, argv: &[String], started: &Started) -> Result<Command> {
-        let mut command = self.command(argv, &self.paths(started.runtime.clone()))?;
-        let Variables { env, secret_env } = Variables::deserialize(&started.settings)?;
-        if !secret_env.is_empty() {
-            process::set_variables(
-                &mut command,
-                &Properties::new(),
-                &secret_env,
-                &Credentials::read(&self.state_folder)?,
-            )?;
-        }
-        command.envs(env);
-        Ok(command)
+    async fn is_ready(&self, started: &Started) -> bool {
+        let connect = async |port| match started.sealed_ports.as_ref().is_some_and(|ports| ports.contains(&port)) {
+            true => gate::connect_on_loopback(port, Some(Credentials::read(&self.state_folder)?.get(GATE_KEY)?)).await,
+            false => gate::connect_on_loopback(port, None).await,
+        };
+        probe::passes(&started.probe, connect, |argv| self.command(argv, started)).await
     }
 
     pub async fn inspect(&self) -> Result<Found> {
@@ -235,7 +240,7 @@ impl LocalService {
             < started.workers as usize
         {
             Health::Failed("one of its workers exited".to_owned())
-        } else if probe::passes(&started.probe, |argv| self.probe_command(argv, &started)).await {
+        } else if self.is_ready(&started).await {
             Health::Ready
         } else {
             Health::Starting("starting".to_owned())

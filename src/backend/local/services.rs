@@ -3,12 +3,14 @@
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::Local;
 use super::service::Processes;
+use super::{Local, account, seal};
 use crate::backend::{Launch, LineSink, Observation, Observations, Services, Strays};
 use crate::base::events::Step;
+use crate::gate::Upstream;
 use crate::plan::Found;
 use crate::stack::Component;
+use crate::stack::access::Login;
 use crate::state::ServiceRecord;
 
 #[async_trait(?Send)]
@@ -16,8 +18,12 @@ impl Services for Local<'_> {
     async fn start(&self, launch: &Launch<'_>, step: &Step) -> Result<()> {
         let (_, prefix) = self.runtime(launch.component, step).await?;
         self.stop(&launch.component.into()).await?;
-        self.state.ports.require_free(launch.component)?;
-        self.service(launch.component).start(launch, prefix).await
+        let component = launch.component;
+        component
+            .listeners
+            .keys()
+            .try_for_each(|listener| self.state.ports.require_free_to_listen(component, listener))?;
+        self.service(component).start(launch, prefix, self.sealed_ports(component)).await
     }
 
     async fn stop(&self, service: &ServiceRecord) -> Result<bool> {
@@ -44,17 +50,20 @@ impl Services for Local<'_> {
         self.service(component).read_logs(follow, sink).await
     }
 
-    /// Nothing stands between a process and its port.
+    /// The gate was there first.
     async fn wait_for_routes(&self, _component: &Component) -> Result<()> {
         Ok(())
     }
 
-    fn endpoint(&self, component: &Component, listener: &str) -> String {
-        self.state.ports.on_loopback(component, listener)
+    fn upstream(&self, component: &Component, listener: &str) -> Option<Upstream> {
+        let sealed = self.sealed_ports(component).map(|_| Login::Signature);
+        let login = component.logins.get(listener).cloned().or(sealed);
+        Some(Upstream::Loopback { port: self.state.ports.inner(component, listener)?, login })
     }
 
-    async fn connect(&self, component: &Component, listener: &str) -> Result<String> {
-        Ok(self.endpoint(component, listener))
+    fn other_account(&self) -> Option<String> {
+        let mut users = self.project.stack.services().filter(|service| !service.is_built_in);
+        (users.any(account::must_drop_root) && !seal::is_possible()).then(|| account::NOBODY.to_owned())
     }
 
     async fn mark_data(&self, component: &Component) -> Result<()> {

@@ -58,7 +58,7 @@ async fn read_any_table(client: &SqlClient, schemas: &Rows) -> bool {
 fn explain(error: anyhow::Error) -> anyhow::Error {
     let problem = match error.downcast_ref().is_some_and(Refusal::is_final) {
         true => Problem::failure("Trino asks for a login, and lakehouse has none to give")
-            .hint("take the authentication settings out of `components.client.config`"),
+            .hint("take the authentication settings out of `components.trino.config`"),
         false => Problem::failure("Trino cannot use the metastore and S3")
             .hint("see `lakehouse logs trino` and `lakehouse logs hive-metastore`"),
     };

@@ -28,7 +28,7 @@ pub async fn apply(walk: &Walk<'_>, step: &Step) -> Result<()> {
     if is_needed {
         step.doing(&format!("reading a table through {}", engine.title));
     }
-    let client = SqlClient::new(&instance.connect(engine, engine.bound_listener()).await?);
+    let client = SqlClient::new(&instance.address(engine, engine.bound_listener()));
     // The engine loads its catalogs after it starts to listen, and exits if one is wrong.
     let failures = instance.services_behind(Capability::Sql).map(|behind| Box::pin(service::failure(instance, behind)));
     tokio::select! {

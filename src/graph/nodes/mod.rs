@@ -3,6 +3,7 @@
 pub mod buckets;
 pub mod check;
 pub mod first_query;
+pub mod gate;
 pub mod image;
 pub mod infrastructure;
 pub mod release;

@@ -28,6 +28,9 @@ pub fn check(file: &StackFile, built_ins: &BuiltIns, folder: &Path, mistakes: &m
     if let Some(fault) = name_fault(&file.name) {
         mistakes.add(&["name"], fault);
     }
+    for (key, fault) in file.allow.faults() {
+        mistakes.add(&["allow", key], fault);
+    }
     components::check(file, built_ins, folder, mistakes);
     services::check(file, built_ins, folder, mistakes);
     kubernetes::check(file, built_ins, folder, mistakes);

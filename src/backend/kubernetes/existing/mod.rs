@@ -9,18 +9,17 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{Node, Secret};
 use k8s_openapi::api::storage::v1::StorageClass;
+use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Config, ResourceExt};
 
 pub use self::tenancy::Tenancy;
 use super::api::{Connection, has_status};
-use super::helm::Access;
 use super::image::LOCAL_PREFIX;
 use super::provider::{ImageStore, Provider, Terms};
 use super::{Cluster, docker, objects};
 use crate::base::error::{Problem, suggest};
 use crate::base::events::Step;
+use crate::base::kubeconfig::Access;
 use crate::packages::Platform;
 use crate::stack::{Component, model};
 use crate::state::{Credentials, DataMark};
@@ -88,26 +87,14 @@ impl Provider for Existing {
         Terms { is_dedicated: false, namespace_prefix: format!("{}-", self.stack), access }
     }
 
-    /// Never the current context, which may be anything.
     async fn connect(&self) -> Result<Option<Connection>> {
-        let (Some(context), Some(_)) = (&self.settings.context, &self.settings.registry) else {
+        if self.settings.context.is_none() || self.settings.registry.is_none() {
             bail!(
                 Problem::input("the stack file does not say which cluster and registry to use")
                     .hint("under `cluster:`, give a kubeconfig `context:` and a `registry:` to push images to")
             );
-        };
-        let kubeconfig = Kubeconfig::read().context(Problem::input("cannot read your kubeconfig"))?;
-        let known = kubeconfig.contexts.iter().map(|known| &known.name);
-        if !known.clone().any(|known| known == context) {
-            bail!(Problem::input(format!("your kubeconfig has no context `{context}`; {}", suggest(context, known))));
         }
-        let options = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-        // As kubectl does.
-        if config.cluster_url.host().is_some_and(|host| ["127.0.0.1", "localhost", "[::1]"].contains(&host)) {
-            config.proxy_url = None;
-        }
-        Connection::connect(config).map(Some)
+        Connection::connect(self.terms().access.config().await?).map(Some)
     }
 
     /// That of most nodes.

@@ -1,6 +1,6 @@
 //! Follows a job's pods to its end, and ends the wait as soon as it can no longer get there.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,11 +18,11 @@ use super::verdict::{self, DRIVER_CONTAINER};
 use super::{RUN_LABEL, application, applications, route_of};
 use crate::application::manifest::APPLICATION;
 use crate::backend::kubernetes::api::{self, Connection};
-use crate::backend::kubernetes::forward::Forward;
 use crate::backend::kubernetes::pods::{self, PendingPods};
 use crate::backend::kubernetes::{Cluster, ingress, logs};
 use crate::backend::{Died, JobState, LineSink};
 use crate::base::events::Step;
+use crate::gate::{Gate, PodPort, Upstream};
 
 /// The operator sets no state until its `spark-submit` has returned, which may have packages to download.
 const PICKUP_LIMIT: Duration = Duration::from_secs(60);
@@ -159,27 +159,22 @@ async fn write_log(connection: &Connection, mut entries: UnboundedReceiver<Entry
     Ok(())
 }
 
-/// The ingress has a lasting address for it; otherwise there is one for as long as the forward is kept.
-async fn show_ui(
-    cluster: &Cluster<'_>,
-    id: &str,
-    selector: &str,
-    driver: &Pod,
-    step: &Step,
-) -> Result<Option<Forward>> {
+/// Through the ingress if it has a route there, and otherwise on a port of the gate's.
+async fn show_ui(cluster: &Cluster<'_>, id: &str, selector: &str, driver: &Pod, step: &Step) -> Result<()> {
     let mut ports =
         driver.spec.iter().flat_map(|spec| &spec.containers).flat_map(|container| container.ports.iter().flatten());
-    let Some(port) = ports.find(|port| port.name.as_deref() == Some("spark-ui")) else { return Ok(None) };
-    if let Some(url) = ingress::url(cluster, id).filter(|_| driver.labels().get(RUN_LABEL).is_some_and(|run| run == id))
-    {
-        step.reporter.note(&format!("Spark UI: {url}"));
-        return Ok(None);
+    let Some(port) = ports.find(|port| port.name.as_deref() == Some("spark-ui")) else { return Ok(()) };
+    let mut url = ingress::url(cluster, id).filter(|_| driver.labels().get(RUN_LABEL).is_some_and(|run| run == id));
+    if url.is_none() {
+        let pod = PodPort::Labelled {
+            namespace: cluster.job_namespace(),
+            selector: format!("{selector},spark-role=driver"),
+            port: port.container_port.try_into()?,
+        };
+        url = Gate::of(cluster.project).add_job(id, None, Upstream::Pod(cluster.terms.access.clone(), pod)).await?;
     }
-    let api = cluster.connection().await?.pods(&cluster.job_namespace());
-    let forward =
-        Forward::open(api, format!("{selector},spark-role=driver"), port.container_port.try_into()?, 0).await?;
-    step.reporter.note(&format!("Spark UI: http://{}", forward.address));
-    Ok(Some(forward))
+    url.inspect(|url| step.reporter.note(&format!("Spark UI: {url}")));
+    Ok(())
 }
 
 pub async fn follow(cluster: &Cluster<'_>, id: &str, step: &Step, sink: LineSink<'_>) -> Result<()> {
@@ -197,7 +192,6 @@ pub async fn follow(cluster: &Cluster<'_>, id: &str, step: &Step, sink: LineSink
     let (entries, to_write) = unbounded_channel();
     let starvation = Starvation::default();
     let has_written = Cell::new(false);
-    let ui = RefCell::new(None);
 
     let judge = async {
         let mut follower = Follower {
@@ -210,6 +204,7 @@ pub async fn follow(cluster: &Cluster<'_>, id: &str, step: &Step, sink: LineSink
             pending: PendingPods::default(),
             began: Instant::now(),
         };
+        let mut has_shown_ui = false;
         let mut all = pod_changes.try_next().await?.context("the watch ended")?;
         let mut applications = application_changes.try_next().await?.context("the watch ended")?;
         loop {
@@ -230,10 +225,9 @@ pub async fn follow(cluster: &Cluster<'_>, id: &str, step: &Step, sink: LineSink
             if let Some(died) = follower.hopeless(&all, &starvation).await {
                 return Ok((Err(died), false));
             }
-            if let Some(driver) =
-                verdict::driver(&all).filter(|pod| pods::phase(pod) == "Running" && ui.borrow().is_none())
-            {
-                ui.replace(Some(show_ui(cluster, id, &selector, driver, step).await?));
+            if let Some(driver) = verdict::driver(&all).filter(|pod| pods::phase(pod) == "Running" && !has_shown_ui) {
+                show_ui(cluster, id, &selector, driver, step).await?;
+                has_shown_ui = true;
             }
             step.doing(&verdict::activity(&all, application));
             tokio::select! {

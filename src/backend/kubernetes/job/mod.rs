@@ -25,6 +25,7 @@ use crate::application::manifest::{APPLICATION, SCHEDULED};
 use crate::application::submission::{Role, Submission};
 use crate::backend::{JobState, JobStatus, Jobs, LineSink};
 use crate::base::events::Step;
+use crate::gate::Gate;
 use crate::stack::Capability;
 
 pub const RUN_LABEL: &str = "lakehouse/run";
@@ -251,6 +252,7 @@ impl Jobs for PodJobs<'_> {
     async fn clear(&self, id: &str) -> Result<()> {
         let connection = self.cluster.connection().await?;
         let namespace = self.cluster.job_namespace();
+        Gate::of(self.cluster.project).remove_job(id).await?;
         let (_, selector) = route_of(&self.cluster, id).await?;
         for kind in [SCHEDULED, APPLICATION].into_iter().filter(|_| self.cluster.has_operator()) {
             if_found(applications(&self.cluster, kind).await?.delete(id, &DeleteParams::background()).await)?;

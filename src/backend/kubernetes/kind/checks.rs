@@ -5,6 +5,8 @@ use anyhow::Result;
 use super::{Kind, node_image};
 use crate::backend::kubernetes::docker;
 use crate::base::finding::Finding;
+use crate::gate::Gate;
+use crate::stack::Component;
 
 /// Kubernetes refuses cgroup v1 from this minor version on.
 const NEEDS_CGROUP_V2: u32 = 35;
@@ -53,9 +55,16 @@ impl Kind<'_> {
             cgroups(cgroup_version, &node_image(self.stack)),
         ];
         findings.extend(inotify(nodes));
+        let gate = Gate::new(&self.state_folder);
         // A cluster that was left half made holds its ports too, until it is replaced.
-        let unheld = self.stack.possible_components().filter(|_| !self.folder.exists());
-        findings.push(Finding::of_ports(unheld.map(|component| self.state.ports.require_free(component)).collect()));
+        let listeners = self.stack.possible_components().flat_map(Component::each_listener);
+        let is_held = |(owner, listener): &(&Component, &str)| {
+            self.folder.exists() || gate.holds(self.state.ports.get(&owner.name, listener))
+        };
+        let unheld = listeners.filter(|listener| !is_held(listener));
+        findings.push(Finding::of_ports(
+            unheld.map(|(owner, listener)| self.state.ports.require_free(owner, listener)).collect(),
+        ));
         Ok((findings, memory.parse::<u64>().ok().map(|bytes| (bytes >> 20).saturating_sub(NODE_MEMORY * nodes))))
     }
 }

@@ -4,20 +4,26 @@ use serde_json::{Value, json};
 
 use super::Kind;
 use crate::backend::kubernetes::docker;
-use crate::stack::Stack;
+use crate::stack::{Component, Stack};
 
 pub fn node_image(stack: &Stack) -> String {
     docker::image_named_by("LAKEHOUSE_NODE_IMAGE", &stack.built_ins.base_images.node)
 }
 
 impl Kind<'_> {
+    /// Those that have a node port. Adding a component to the stack never changes them.
+    pub(super) fn direct_listeners(&self) -> impl Iterator<Item = (&Component, &str)> {
+        let all = self.stack.possible_components().flat_map(Component::each_listener);
+        let mut direct = Vec::from_iter(all.filter(|(component, listener)| component.has_own_login(listener)));
+        direct.sort_by_key(|(component, _)| &component.name);
+        direct.into_iter()
+    }
+
     pub(super) fn port_mappings(&self) -> Vec<Value> {
-        let mappings = self.stack.possible_components().flat_map(|component| {
-            component.listeners.keys().map(|listener| {
-                let host_port = self.state.ports.get(&component.name, listener);
-                let node_port = self.state.routing.node_port(component, listener);
-                json!({ "listenAddress": "127.0.0.1", "hostPort": host_port, "containerPort": node_port })
-            })
+        let mappings = self.direct_listeners().map(|(component, listener)| {
+            let host_port = self.state.ports.get(&component.name, listener);
+            let node_port = self.state.routing.node_port(component, listener);
+            json!({ "listenAddress": "127.0.0.1", "hostPort": host_port, "containerPort": node_port })
         });
         mappings.collect()
     }

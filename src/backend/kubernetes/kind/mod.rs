@@ -2,6 +2,7 @@
 
 mod checks;
 mod config;
+mod firewall;
 mod images;
 mod nodes;
 mod provider;
@@ -13,9 +14,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use duct::cmd;
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::Config;
+
 use kube::api::{Patch, PatchParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -27,6 +28,7 @@ use super::docker;
 use crate::base::error::Problem;
 use crate::base::events::Step;
 use crate::base::files;
+use crate::base::kubeconfig::Access;
 use crate::base::tool;
 use crate::packages::Platform;
 use crate::plan::{Action, Change};
@@ -127,8 +129,7 @@ impl<'a> Kind<'a> {
                 change(if has_control_plane { Action::Replace } else { Action::Create }).because("a node was deleted")
             );
         };
-        // The mappings of a service that has left the stack do no harm.
-        Ok(if !self.port_mappings().iter().all(|mapping| made.port_mappings.contains(mapping)) {
+        Ok(if made.port_mappings != self.port_mappings() {
             change(Action::Replace).because("its ports have changed")
         } else if made.nodes != self.nodes(true) {
             change(Action::Replace).because("its workers have changed")
@@ -146,10 +147,7 @@ impl<'a> Kind<'a> {
 
     /// Reads the stack's own kubeconfig and no other: never the user's.
     async fn connection(&self) -> Result<Connection> {
-        let kubeconfig = Kubeconfig::read_from(self.kubeconfig())?;
-        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
-        config.proxy_url = None;
-        Connection::connect(config)
+        Connection::connect(Access::Kubeconfig(self.kubeconfig()).config().await?)
     }
 
     pub async fn create(&self, program: &Path, step: &Step) -> Result<()> {
@@ -165,13 +163,15 @@ impl<'a> Kind<'a> {
             );
         }
         self.delete().await?;
-        self.stack.possible_components().try_for_each(|component| self.state.ports.require_free(component))?;
+        let mut direct = self.direct_listeners();
+        direct.try_for_each(|(component, listener)| self.state.ports.require_free(component, listener))?;
         let config = self.folder.join("cluster.json");
         let mounts = self.mounts(&image, step).await?;
         files::write_json(&config, &self.config(&image.name, &mounts))?;
         let command = cmd!(program, "create", "cluster", "--config", config, "--kubeconfig", self.kubeconfig());
         let command = command.env("KIND_EXPERIMENTAL_PROVIDER", "docker").env_remove("KIND_CLUSTER_NAME");
         tool::run("kind create cluster", docker::for_native_platform(command)).await?;
+        self.raise_firewalls().await?;
 
         // One replica is enough on one machine, and the usual probe notices it only after ten seconds.
         let container = json!({ "name": "coredns", "readinessProbe": { "periodSeconds": 1, "failureThreshold": 30 } });
@@ -201,6 +201,7 @@ impl<'a> Kind<'a> {
         // Docker would make an empty folder in place of one that is gone.
         self.require_data_volume(step).await?;
         self.on_every_node(&["start"]).await?;
+        self.raise_firewalls().await?;
         let connection = self.connection().await?;
         let replace = async || {
             let mut namespaces = connection

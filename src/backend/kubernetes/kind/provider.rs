@@ -10,11 +10,11 @@ use async_trait::async_trait;
 use super::{DNS, Kind, node_image};
 use crate::backend::kubernetes::api::{self, Connection};
 use crate::backend::kubernetes::export::write_yaml;
-use crate::backend::kubernetes::helm::Access;
 use crate::backend::kubernetes::provider::{ImageStore, Provider, Terms};
 use crate::backend::kubernetes::{Cluster, docker, objects, pods};
 use crate::base::events::Step;
 use crate::base::files;
+use crate::base::kubeconfig::Access;
 use crate::packages::Platform;
 use crate::stack::Component;
 use crate::state::{Credentials, DataMark};
@@ -56,8 +56,8 @@ impl Provider for Kind<'_> {
 
     /// kube-proxy follows a second or more behind the pod, and reports its progress nowhere.
     async fn wait_for_route(&self, component: &Component, listener: &str) {
-        // Asked on the node, because Docker's proxy on the host accepts connections that lead nowhere.
-        let connect = format!(": </dev/tcp/$HOSTNAME/{}", self.state.routing.node_port(component, listener));
+        let address = self.state.routing.address(component).expect("`up` has allocated it");
+        let connect = format!(": </dev/tcp/{address}/{}", component.listeners[listener].port);
         while docker::run(&["exec", &self.node(), "timeout", "1", "bash", "-c", &connect]).await.is_err() {
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -4,10 +4,11 @@
 //! held lock proves that the pid is still ours: a reboot or a reused pid can never get a stranger killed.
 //! A process may close its standard input, so its recorded identity is a second proof.
 
-use std::ffi::OsString;
+mod identity;
+
 use std::io::{self, BufRead, BufReader, Cursor, Write};
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -16,39 +17,12 @@ use nix::unistd::{self, Pid};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep};
 
-use super::identity;
-use crate::backend::LineSink;
-use crate::base::files;
-use crate::stack::model::Properties;
-use crate::stack::service::SecretEnv;
-use crate::state::Credentials;
+use super::files;
 
 pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const GRACE_PERIOD: Duration = Duration::from_secs(30);
 
-/// Inherits nothing but PATH, so that the user's own cloud keys and Java options never reach it.
-pub fn command(argv: &[String], runtime: &Path, scratch: &Path) -> Result<Command> {
-    let inherited = std::env::var_os("PATH").unwrap_or_else(|| OsString::from("/usr/bin:/bin"));
-    let path = std::env::join_paths([runtime.join("bin")].into_iter().chain(std::env::split_paths(&inherited)))?;
-    let (program, arguments) = argv.split_first().context("the command is empty")?;
-    let mut command = Command::new(program);
-    command.args(arguments).current_dir(scratch).env_clear();
-    command.env("PATH", path).env("HOME", scratch).env("TMPDIR", scratch).env("LANG", "C.UTF-8");
-    Ok(command)
-}
-
-pub fn set_variables(
-    command: &mut Command,
-    plain: &Properties,
-    secret: &SecretEnv,
-    credentials: &Credentials,
-) -> Result<()> {
-    command.envs(plain);
-    for (variable, key) in secret {
-        command.env(variable, credentials.get(key)?);
-    }
-    Ok(())
-}
+pub type LineSink<'a> = &'a mut dyn FnMut(&str);
 
 /// What becomes of the children of a process that has stopped.
 #[derive(Clone, Copy, PartialEq)]
