@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::harness::server::dead_url;
-use crate::harness::{Project, STACK_FILE, eventually, host, outcome_of, signal};
+use crate::harness::{Project, STACK_FILE, eventually, host, outcome_of, signal, stranger};
 use crate::services::{ARCHIVE, write_archive_template};
 
 crate::trials![two_people_share_a_stack_on_a_cluster_that_is_not_theirs];
@@ -115,9 +115,8 @@ fn two_people_share_a_stack_on_a_cluster_that_is_not_theirs() {
     write_stack(&other, "slow");
     other.run(&["up"]).succeeds().says("Waiting for a teammate").says("is already in").never_says("start");
     assert_eq!(other.env()["AWS_SECRET_ACCESS_KEY"], one.env()["AWS_SECRET_ACCESS_KEY"]);
-    let probe =
-        r#"exec 3<>/dev/tcp/127.0.0.1/${AWS_ENDPOINT_URL##*:}; printf 'GET / HTTP/1.0\r\n\r\n' >&3; head -n 20 <&3"#;
-    other.run(&["exec", "--", "bash", "-c", probe]).succeeds().prints("Server: MinIO");
+    let is_minio = |url: &str| stranger::get(url, "/", "").contains("Server: MinIO");
+    assert!(is_minio(&other.env()["AWS_ENDPOINT_URL"]));
 
     a_command_that_slept_through_its_lease_stops(&one, &other);
 
@@ -136,9 +135,9 @@ fn two_people_share_a_stack_on_a_cluster_that_is_not_theirs() {
     one.write(STACK_FILE, format!("{}\n{ARCHIVE}", String::from_utf8(one.read(STACK_FILE)).unwrap()));
     one.run(&["up"]).succeeds();
     assert!(one.plan(&[]).is_empty() && one.env()["ARCHIVE_PASSWORD"].len() == 40);
-    one.run(&["exec", "--", "bash", "-c", &probe.replace("AWS_ENDPOINT", "ARCHIVE")])
-        .succeeds()
-        .prints("Server: MinIO");
+    assert!(is_minio(&one.env()["ARCHIVE_URL"]));
+    // Its gate ended with its `down`, and a teammate has brought the stack back.
+    assert!(is_minio(&other.env()["AWS_ENDPOINT_URL"]));
     other.run(&["down"]).succeeds().says("archive");
     host::docker(&["exec", &nodes[1], "rm", "-rf", "/var/one/objects", "/var/two/objects", "/var/three/objects"]);
     other.run(&["up"]).exits(1).says("held the data of minio, and is gone").says("the ConfigMap minio-has-data");

@@ -178,7 +178,11 @@ impl Harness {
             });
             sleep(pause);
             stop.store(true, Ordering::Relaxed);
-            host::kill_service(&project, service);
+            if service == "gate" {
+                host::kill_gate(&project)
+            } else {
+                host::kill_service(&project, service)
+            }
             self.up_after_killing(service);
             writer.join().unwrap()
         });
@@ -249,13 +253,14 @@ fn one_rerun_recovers_from_every_kill() {
         committed: BTreeMap::new(),
         round: 0,
     };
-    // Each with its weight, which is lower for those that take long. The first six are all that run by default.
-    let faults: [(u32, Fault); 14] = [
+    // Each with its weight, which is lower for those that take long. The first seven are all that run by default.
+    let faults: [(u32, Fault); 15] = [
         (12, Harness::edit_and_up),
         (16, Harness::seed_files),
         (14, Harness::seed_table),
         (6, Harness::restore),
         (5, |harness| harness.service_under_writes("postgres")),
+        (5, |harness| harness.service_under_writes("gate")),
         (1, Harness::job_holding_a_lock),
         (1, Harness::trino_holding_a_lock),
         (5, |harness| harness.service_under_writes("minio")),
@@ -267,7 +272,7 @@ fn one_rerun_recovers_from_every_kill() {
         // The lab has no network.
         (if on_kind() { 0 } else { 4 }, |harness| if on_kind() { harness.save() } else { harness.pull() }),
     ];
-    let mut pending: Vec<_> = faults[1..if wanted == 0 { 6 } else { faults.len() }].iter().collect();
+    let mut pending: Vec<_> = faults[1..if wanted == 0 { 7 } else { faults.len() }].iter().collect();
     pending.shuffle(&mut harness.random);
     pending.push(&faults[0]);
     while !pending.is_empty() || harness.total() < wanted {

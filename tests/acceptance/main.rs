@@ -10,6 +10,7 @@ mod existing;
 mod failures;
 mod faults;
 mod formats;
+mod gate;
 mod harness;
 mod job_endings;
 mod jobs;
@@ -31,6 +32,7 @@ mod seeds;
 mod services;
 mod snapshots;
 mod stacks;
+mod strangers;
 mod structure;
 mod tables;
 
@@ -105,13 +107,14 @@ fn main() -> ExitCode {
     let on_kubernetes = |trials| all_if(harness::on_kind(), trials);
     // These do the same on every target, or need a network, which the lab lacks.
     let once = |trials| all_if(!harness::on_kind(), trials);
+    let as_root = |trials| all_if(nix::unistd::geteuid().is_root(), trials);
     let modules = [
         mistakes::trials(),
         manifests::trials(),
         once(manual::trials()),
         once(structure::trials()),
         once(formats::trials()),
-        all_if(!harness::on_kind() && nix::unistd::geteuid().is_root(), disk::trials()),
+        once(as_root(disk::trials())),
         queries::trials(),
         once(checks::trials()),
         seeds::trials(),
@@ -124,6 +127,8 @@ fn main() -> ExitCode {
         programs::trials(),
         once(clients::trials()),
         safety::trials(),
+        once(as_root(gate::trials())),
+        as_root(strangers::trials()),
         on_kubernetes(pods::trials()),
         on_kubernetes(operator::trials()),
         on_kubernetes(charts::trials()),

@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use nix::sys::signal::{SIGKILL, kill, killpg};
+use nix::unistd::Pid;
 use serde_json::Value;
 
 use super::{Project, on_kind};
@@ -14,9 +16,15 @@ pub static EARLIER_LISTENERS: LazyLock<BTreeSet<SocketAddr>> = LazyLock::new(lis
 
 /// Every listening TCP socket in this network namespace.
 pub fn listeners() -> BTreeSet<SocketAddr> {
+    listeners_in(
+        &["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default()).concat(),
+    )
+}
+
+/// `tables` is the text of /proc/net/tcp and the like.
+pub fn listeners_in(tables: &str) -> BTreeSet<SocketAddr> {
     const LISTEN: &str = "0A";
-    let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
-    let sockets = tables.iter().flat_map(|table| table.lines()).map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let sockets = tables.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
     sockets.filter(|fields| fields[3] == LISTEN).map(|fields| parse_address(fields[1])).collect()
 }
 
@@ -104,15 +112,30 @@ pub fn kill_service(project: &Project, service: &str) {
             Some(status()).filter(|now| now["ready"] == false || !now["containerID"].to_string().contains(&id))
         });
     } else {
-        let pid = std::fs::read_to_string(project.state_folder().join(format!("local/{service}/pid"))).unwrap();
-        nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.parse().unwrap()), nix::sys::signal::SIGKILL).unwrap();
-        // A JVM takes a moment to die, and holds its files and ports until it has.
-        let is_dead = || {
-            std::fs::read_dir(format!("/proc/{pid}/task")).map_or(true, |tasks| tasks.count() == 1)
-                && !PathBuf::from(format!("/proc/{pid}/fd/0")).exists()
-        };
-        super::eventually("it to die", || is_dead().then_some(()));
+        kill_process(pid_in(project, &format!("local/{service}")));
     }
+}
+
+fn pid_in(project: &Project, folder: &str) -> Pid {
+    Pid::from_raw(std::fs::read_to_string(project.state_folder().join(folder).join("pid")).unwrap().parse().unwrap())
+}
+
+pub fn gate(project: &Project) -> Pid {
+    pid_in(project, "gate")
+}
+
+pub fn kill_gate(project: &Project) {
+    kill_process(gate(project));
+}
+
+fn kill_process(pid: Pid) {
+    kill(pid, SIGKILL).unwrap();
+    // A JVM takes a moment to die, and holds its files and ports until it has.
+    let is_dead = || {
+        std::fs::read_dir(format!("/proc/{pid}/task")).map_or(true, |tasks| tasks.count() == 1)
+            && !PathBuf::from(format!("/proc/{pid}/fd/0")).exists()
+    };
+    super::eventually("it to die", || is_dead().then_some(()));
 }
 
 /// Kubernetes would start a killed one again by itself.
@@ -135,8 +158,7 @@ pub fn kill_job(project: &Project, id: &str) {
         let driver = get(project, &format!("pods -A -l lakehouse/run={id},spark-role=driver"));
         kill_container(project, &driver["items"][0]);
     } else {
-        let pid = std::fs::read_to_string(project.state_folder().join(format!("local/jobs/{id}/pid"))).unwrap();
-        nix::sys::signal::killpg(nix::unistd::Pid::from_raw(pid.parse().unwrap()), nix::sys::signal::SIGKILL).unwrap();
+        killpg(pid_in(project, &format!("local/jobs/{id}")), SIGKILL).unwrap();
     }
 }
 

@@ -5,6 +5,7 @@ pub mod database;
 pub mod helm;
 pub mod host;
 pub mod server;
+pub mod stranger;
 pub mod terminal;
 
 use std::collections::BTreeMap;
