@@ -9,7 +9,11 @@ crate::trials![
     exec_passes_on_the_status
 ];
 
-const PACKAGES: &str = "[python-duckdb ==1.5.1, duckdb-extension-httpfs ==1.5.1, pyyaml, 'pypi:pyiceberg[hive]==0.10.0', 'pypi:trino==0.336.0',
+/// DuckDB's release is the last whose extensions are on PyPI. dbt-core 1.12 needs a package that downloads its
+/// program from GitHub.
+const PACKAGES: &str = "[pyyaml, 'pypi:duckdb==2.0.0', 'pypi:duckdb-extension-avro==2.0.0',
+  'pypi:duckdb-extension-httpfs==2.0.0', 'pypi:duckdb-extension-iceberg==2.0.0', 'pypi:pyiceberg[hive]==0.12.0',
+  'pypi:trino==0.341.0', 'pypi:dbt-trino==1.11.0', 'pypi:dbt-core<1.12',
   'maven:io.trino:trino-jdbc:476', 'maven:com.squareup.okio:okio:1.17.6']";
 
 /// The stack file, and the folder of its Spark.
@@ -18,14 +22,40 @@ fn with_packages(project: &Project) -> (&'static str, String) {
     (file, project.run(&["pull", "--json", "-f", file]).json()["spark"].as_str().unwrap().to_owned())
 }
 
+/// A Python that has the clients.
+pub struct Clients {
+    runtime: String,
+}
+
+/// Also writes the module that connects them, and the settings that it reads.
+pub fn with_clients(project: &Project) -> Clients {
+    project.write("rest_clients.py", include_str!("jobs/rest_clients.py"));
+    project.write("duckdb", project.run(&["env", "--format", "duckdb"]).succeeds().stdout);
+    Clients { runtime: with_packages(project).1 }
+}
+
+impl Clients {
+    pub fn program(&self) -> String {
+        format!("{}/bin/python", self.runtime)
+    }
+
+    /// What it prints. It must succeed.
+    #[track_caller]
+    pub fn python(&self, project: &Project, arguments: &[&str]) -> String {
+        let program = self.program();
+        project.run(&[&["exec", "--", program.as_str()], arguments].concat()).succeeds().stdout
+    }
+}
+
 fn real_clients_need_only_what_env_prints() {
     let project = stack_with_trips();
-    let (_, runtime) = with_packages(&project);
-    for format in ["duckdb", "pyiceberg", "dbt", "pyspark"] {
+    let clients = with_clients(&project);
+    let runtime = &clients.runtime;
+    for format in ["pyiceberg", "dbt", "pyspark"] {
         project.write(format, project.run(&["env", "--format", format]).succeeds().stdout);
     }
     project.write("clients.py", include_str!("jobs/clients.py"));
-    let report = project.run(&["exec", "--", &format!("{runtime}/bin/python"), "clients.py"]).succeeds().stdout;
+    let report = clients.python(&project, &["clients.py"]);
     assert_eq!(report, "pyiceberg N\npyiceberg file 2\ntrino N\ndbt profile N\nduckdb N\n".replace('N', SAMPLE_ROWS));
     assert_eq!(project.query("SELECT * FROM raw.from_pyiceberg ORDER BY 1"), "from\npyiceberg");
 
@@ -63,16 +93,16 @@ fn added_packages_reach_a_job() {
     let python = "import duckdb, trino\nfrom pyspark import SparkContext
 print('have', duckdb.__version__, trino.__version__, SparkContext()._jvm.okio.ByteString.encodeUtf8('a').hex())";
     project.write("added.py", python);
-    project.run(&["run", "added.py", "-f", file, "--locked"]).succeeds().prints("have 1.5.1 0.336.0 61");
+    project.run(&["run", "added.py", "-f", file, "--locked"]).succeeds().prints("have 2.0.0 0.341.0 61");
 }
 
 fn no_client_gets_the_metastore_to_do_harm() {
     let project = stack_with_trips();
-    let (_, runtime) = with_packages(&project);
+    let clients = with_clients(&project);
     project.write("calls.py", include_str!("jobs/metastore_calls.py"));
     project.write("precious/notes.txt", "mine");
     project.query("CREATE TABLE raw.raced AS SELECT 1 AS n");
-    let report = project.run(&["exec", "--", &format!("{runtime}/bin/python"), "calls.py"]).succeeds().stdout;
+    let report = clients.python(&project, &["calls.py"]);
     assert_eq!(files_under(&project.folder.join("precious")), [project.folder.join("precious/notes.txt")]);
     assert!(!project.folder.join("precious/new").exists());
     assert_eq!(project.query("SELECT sum(n) FROM raw.raced"), "3");

@@ -1,14 +1,13 @@
 """Uses the stack through the real clients, which are given nothing but what `lakehouse env` prints."""
 
 import os
-import sys
 from pathlib import Path
 
-import duckdb
 import pyarrow
 import trino
 import yaml
 from pyiceberg.catalog import load_catalog
+from rest_clients import attached_duckdb
 
 COUNT = "SELECT count(*) FROM lakehouse.raw.taxis_spark"
 
@@ -26,8 +25,6 @@ profile = yaml.safe_load(Path("dbt").read_text())["lakehouse"]["outputs"]["dev"]
 connection = trino.dbapi.connect(**{key: profile[key] for key in ["host", "port", "user", "http_scheme"]})
 print("dbt profile", connection.cursor().execute(COUNT).fetchone()[0])
 
-database = duckdb.connect(config={"autoinstall_known_extensions": False, "allow_unsigned_extensions": True})
-database.load_extension(str(next(Path(sys.prefix).rglob("httpfs.duckdb_extension"))))
-database.execute(Path("duckdb").read_text())
+database = attached_duckdb()
 files = [task.file.file_path for task in table.scan().plan_files()]
 print("duckdb", database.execute("SELECT count(vendor_name) FROM read_parquet(?)", [files]).fetchone()[0])

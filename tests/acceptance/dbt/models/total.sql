@@ -1,0 +1,2 @@
+{{ config(materialized="view") }}
+SELECT sum(trips) AS trips FROM {{ ref("vendors") }}
