@@ -10,6 +10,7 @@ components:
   minio: { buckets: [lakehouse] }
   postgres: {}
   hive-metastore: {}
+  iceberg-rest: {}
   trino: {}
   spark: {}
   spark-operator: {}

@@ -11,6 +11,7 @@ components:
   minio: { buckets: [lakehouse] }
   postgres: {}
   hive-metastore: {}
+  iceberg-rest: {}
   trino: {}
   spark: {}
 

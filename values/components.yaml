@@ -81,8 +81,41 @@ components:
         # The bundled driver predates this Postgres, so this one goes first on the class path.
         - into: share/metastore/jdbc
           jars: [org.postgresql:postgresql:42.7.15]
+        # For iceberg-rest. The adapter that answers REST requests from any catalog is in the tests jar.
+        - into: share/rest/lib
+          jars:
+            - org.apache.iceberg:iceberg-api:1.12.0
+            - org.apache.iceberg:iceberg-bundled-guava:1.12.0
+            - org.apache.iceberg:iceberg-common:1.12.0
+            - org.apache.iceberg:iceberg-core:1.12.0
+            - org.apache.iceberg:iceberg-core:1.12.0:jar:tests
+            - org.apache.iceberg:iceberg-hive-metastore:1.12.0
+            - org.apache.avro:avro:1.12.2
+            - org.apache.httpcomponents.core5:httpcore5:5.5.1
+            # Iceberg names a setting that Hive 4 renamed.
+            - org.apache.hive:hive-common:3.1.3
+            - commons-lang:commons-lang:2.6
       own:
         - { from: metastore, into: share/metastore/guard, class_path: [share/metastore/lib, share/metastore/hadoop] }
+        - from: rest
+          into: share/rest/server
+          class_path: [share/rest/lib, share/metastore/guard, share/metastore/lib, share/metastore/hadoop]
+
+  iceberg-rest:
+    title: REST catalog
+    namespace: metastore
+    provides: { capability: rest, listener: http }
+    settings: [config, env, memory, ports]
+    logins: { http: { header: X-Lakehouse-Key } }
+    # It needs most of the same jars, and so has no install or image of its own.
+    runtime_of: hive-metastore
+    starts_early: true
+    definition:
+      template: iceberg-rest.yaml.j2
+      listeners:
+        http: { port: 8181, scheme: http, variable: ICEBERG_REST_URI, host: iceberg }
+      needs: [catalog, s3]
+      memory: 256Mi
 
   trino:
     title: Trino

@@ -9,6 +9,7 @@ import org.apache.hadoop.hive.metastore.api.CreateTableRequest;
 import org.apache.hadoop.hive.metastore.api.Database;
 import org.apache.hadoop.hive.metastore.api.DropDatabaseRequest;
 import org.apache.hadoop.hive.metastore.api.GetTableResult;
+import org.apache.hadoop.hive.metastore.api.InvalidObjectException;
 import org.apache.hadoop.hive.metastore.api.MetaException;
 import org.apache.hadoop.hive.metastore.api.PartitionsStatsResult;
 import org.apache.hadoop.hive.metastore.api.Table;
@@ -23,23 +24,38 @@ public final class Guard extends RetryingHMSHandler {
 
   @Override
   public Object invoke(Object proxy, Method method, Object[] arguments) throws Throwable {
-    if (proxy instanceof IHMSHandler metastore) {
-      before(metastore, method.getName(), arguments);
+    if (!(proxy instanceof IHMSHandler metastore)) {
+      return super.invoke(proxy, method, arguments);
     }
-    Object result = super.invoke(proxy, method, arguments);
-    after(result);
-    return result;
+    Table created = tableToCreate(method.getName(), arguments);
+    try {
+      if (created != null) {
+        Locations.beforeCreate(metastore, created);
+      }
+      before(metastore, method.getName(), arguments);
+      Object result = super.invoke(proxy, method, arguments);
+      after(result);
+      return result;
+    } catch (InvalidObjectException refusal) {
+      throw created == null ? refusal : Registrations.harmless(metastore, created, refusal);
+    }
+  }
+
+  /** Null for any other call. */
+  private static Table tableToCreate(String call, Object[] arguments) {
+    return switch (call) {
+      case "create_table",
+          "create_table_with_environment_context",
+          "create_table_with_constraints" ->
+          (Table) arguments[0];
+      case "create_table_req" -> ((CreateTableRequest) arguments[0]).getTable();
+      default -> null;
+    };
   }
 
   private static void before(IHMSHandler metastore, String call, Object[] arguments)
       throws TException {
     switch (call) {
-      case "create_table",
-          "create_table_with_environment_context",
-          "create_table_with_constraints" ->
-          Locations.beforeCreate(metastore, (Table) arguments[0]);
-      case "create_table_req" ->
-          Locations.beforeCreate(metastore, ((CreateTableRequest) arguments[0]).getTable());
       case "drop_table", "drop_table_with_environment_context" -> {
         Table table = metastore.get_table((String) arguments[0], (String) arguments[1]);
         // Trino makes the first of these calls, and Spark the second.

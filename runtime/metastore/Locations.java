@@ -80,7 +80,7 @@ final class Locations {
   }
 
   /** The other Iceberg tables in a table's folder. It reads every table, so it is a last resort. */
-  private static List<Table> tablesAt(IHMSHandler metastore, Table table) throws MetaException {
+  static List<Table> tablesAt(IHMSHandler metastore, Table table) throws MetaException {
     String folder = Tables.folder(Tables.location(table));
     List<Table> all = new ArrayList<>();
     try {

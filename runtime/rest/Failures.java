@@ -1,9 +1,11 @@
 package lakehouse.rest;
 
 import java.io.IOException;
+import lakehouse.metastore.Registrations;
 import org.apache.hadoop.fs.s3a.UnknownStoreException;
 import org.apache.hadoop.hive.metastore.api.InvalidObjectException;
 import org.apache.hadoop.hive.metastore.api.InvalidOperationException;
+import org.apache.hadoop.hive.metastore.api.MetaException;
 import org.apache.iceberg.exceptions.CommitStateUnknownException;
 import org.apache.iceberg.exceptions.NamespaceNotEmptyException;
 import org.apache.iceberg.exceptions.NoSuchIcebergTableException;
@@ -52,7 +54,10 @@ final class Failures {
    * for a commit of unknown outcome.
    */
   private static boolean isRefusal(Throwable cause) {
-    return cause instanceof InvalidObjectException || cause instanceof InvalidOperationException;
+    return cause instanceof InvalidObjectException
+        || cause instanceof InvalidOperationException
+        || cause instanceof MetaException
+            && String.valueOf(cause.getMessage()).startsWith(Registrations.REFUSED);
   }
 
   private static int status(Throwable error) {

@@ -23,7 +23,7 @@ enum EnvFormat {
     Dotenv,
     /// One flat object
     Json,
-    /// A statement that gives DuckDB the stack's S3
+    /// Statements that give DuckDB the stack's S3 and tables
     Duckdb,
     /// A .pyiceberg.yaml file
     Pyiceberg,

@@ -47,7 +47,13 @@ pub fn duckdb(variables: &Variables) -> Result<String> {
     let (host, port) = host_and_port(variables, "AWS_ENDPOINT_URL")?;
     let [key, secret] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| &variables[name]);
     let place = format!("REGION '{REGION}', ENDPOINT '{host}:{port}', URL_STYLE 'path', USE_SSL false");
-    Ok(format!("CREATE OR REPLACE SECRET {WAREHOUSE_BUCKET} (TYPE s3, KEY_ID '{key}', SECRET '{secret}', {place});\n"))
+    let secret =
+        format!("CREATE OR REPLACE SECRET {WAREHOUSE_BUCKET} (TYPE s3, KEY_ID '{key}', SECRET '{secret}', {place});\n");
+    let attach = variables.get("ICEBERG_REST_URI").map(|uri| {
+        let options = "AUTHORIZATION_TYPE 'none', ACCESS_DELEGATION_MODE 'none'";
+        format!("ATTACH IF NOT EXISTS '' AS lakehouse (TYPE iceberg, ENDPOINT '{uri}', {options});\n")
+    });
+    Ok(secret + &attach.unwrap_or_default())
 }
 
 pub fn pyiceberg(variables: &Variables) -> Result<String> {

@@ -33,8 +33,9 @@ fn place_folder(own: &OwnFiles, prefix: &Path) -> Result<String> {
     if sources.is_empty() {
         return Ok(String::new());
     }
-    let jars: Vec<_> = own.class_path.iter().map(|folder| format!("{}/*", folder.display())).collect();
+    let jars: Vec<_> = own.class_path.iter().map(|folder| format!("{0}:{0}/*", folder.display())).collect();
     let into = own.into.display();
+
     let jars = jars.join(":");
     let sources = sources.join(" ");
     let javac = "lib/jvm/bin/javac -proc:none -Xlint:all,-path,-classfile -Werror";

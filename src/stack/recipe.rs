@@ -32,7 +32,7 @@ pub struct OwnFiles {
     #[serde(serialize_with = "as_digest")]
     from: String,
     pub into: PathBuf,
-    /// The folders of the jars that its Java is compiled against.
+    /// The folders of the jars and classes that its Java is compiled against.
     #[serde(default)]
     pub class_path: Vec<PathBuf>,
     /// Texts to replace in its files, for an API that has another name in this runtime.

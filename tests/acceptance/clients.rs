@@ -1,6 +1,6 @@
 //! Other people's tools, and packages added to Spark, which is also how these tests get the tools.
 
-use crate::harness::{Project, SAMPLE_ROWS, files_under, shared_stack, stack_with_trips};
+use crate::harness::{Project, SAMPLE_ROWS, eventually, files_under, host, shared_stack, stack_with_trips};
 
 crate::trials![
     real_clients_need_only_what_env_prints,
@@ -60,12 +60,7 @@ fn real_clients_need_only_what_env_prints() {
     assert_eq!(project.query("SELECT * FROM raw.from_pyiceberg ORDER BY 1"), "from\npyiceberg");
 
     // This Spark has the jars already.
-    let (script, jdbc) = (
-        "import sys\nfrom pyspark.sql import SparkSession\nspark = SparkSession.builder.getOrCreate()
-rows = spark._jvm.java.sql.DriverManager.getConnection(sys.argv[1]).createStatement().executeQuery('SELECT 6 * 7')
-rows.next()\nprint('own session', spark.table('raw.taxis_spark').count(), rows.getInt(1))",
-        project.run(&["env", "--format", "jdbc"]).stdout,
-    );
+    let (script, jdbc) = (include_str!("jobs/own_session.py"), project.run(&["env", "--format", "jdbc"]).stdout);
     project.write("session.py", script);
     let home = format!("{runtime}/lib/python3.11/site-packages/pyspark");
     let submit = duct::cmd!(
@@ -80,11 +75,20 @@ rows.next()\nprint('own session', spark.table('raw.taxis_spark').count(), rows.g
     let variables = [
         ("PATH", format!("{runtime}/bin:/usr/bin:/bin")),
         ("SPARK_HOME", home),
-        ("SPARK_LOCAL_IP", "127.0.0.1".to_owned()),
         ("SPARK_DIST_CLASSPATH", format!("{runtime}/share/extra-jars/*")),
     ];
-    let log = submit.dir(&project.folder).full_env(variables).stderr_to_stdout().unchecked().read().unwrap();
+    let before = host::listeners();
+    let submit = submit.dir(&project.folder).full_env(variables).unchecked();
+    let session = submit.stderr_to_stdout().stdout_path(project.folder.join("log")).start().unwrap();
+    let log = eventually("its session", || {
+        let has_ended = session.try_wait().unwrap().is_some();
+        String::from_utf8(project.read("log")).ok().filter(|log| has_ended || log.contains("own session "))
+    });
+    let listeners = &host::listeners() - &before;
+    project.write("seen", "");
+    session.wait().unwrap();
     assert!(log.contains(&format!("own session {SAMPLE_ROWS} 42")), "{log}");
+    assert!(listeners.len() >= 3 && listeners.iter().all(|address| address.ip().is_loopback()), "{listeners:?}");
 }
 
 fn added_packages_reach_a_job() {

@@ -26,6 +26,7 @@ fn no_table_hides_or_deletes_the_files_that_were_there() {
     let causes = [
         ("over a table", "is the folder of the table placed.original"),
         ("registered twice", "is the folder of the table placed.original"),
+        ("no schema", "the table was not registered"),
         ("purged", "drop it without PURGE"),
     ];
     for (route, cause) in causes {

@@ -26,6 +26,7 @@ mod ownership;
 mod pods;
 mod programs;
 mod queries;
+mod rest;
 mod restores;
 mod safety;
 mod seeds;
@@ -126,6 +127,7 @@ fn main() -> ExitCode {
         once(locks::trials()),
         programs::trials(),
         once(clients::trials()),
+        once(rest::trials()),
         safety::trials(),
         once(as_root(gate::trials())),
         as_root(strangers::trials()),

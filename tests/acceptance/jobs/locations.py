@@ -54,12 +54,15 @@ follow(report["over a table"], r"CREATE TABLE [\w .*]*")
 metadata = sql("SELECT file FROM placed.original.metadata_log_entries").first()[0]
 report["registered twice"] = refusal(lambda: sql(f"CALL system.register_table('placed.twin', '{metadata}')"))
 
+
 # The files of a table that the metastore has never had.
 spark.conf.set("spark.sql.catalog.other", "org.apache.iceberg.spark.SparkCatalog")
 spark.conf.set("spark.sql.catalog.other.type", "hadoop")
 spark.conf.set("spark.sql.catalog.other.warehouse", "s3a://lakehouse/elsewhere")
 trips.writeTo("other.a.b").create()
 stray = refusal(lambda: sql("CREATE TABLE placed.stray (n int) LOCATION 's3a://lakehouse/elsewhere/a/b'"))
+stray_metadata = re.search(r"s3a://[^']*json", stray)[0]
+report["no schema"] = refusal(lambda: sql(f"CALL system.register_table('no.t', '{stray_metadata}')"))
 follow(stray, r"CALL [^)]*\)")
 
 for name in ["added", "kept"]:
@@ -75,7 +78,8 @@ sql("CREATE TABLE spark_catalog.placed.split (vendor_name string) PARTITIONED BY
 sql("ALTER TABLE spark_catalog.placed.split ADD PARTITION (p = 1) LOCATION 's3a://lakehouse/landed/hive'")
 of_hive = [f"spark_catalog.{name}" for name in ["landed.managed", "placed.split"]]
 report["rows"] = {
-    name: spark.table(name).count() for name in ["placed.copied", "placed.f", "placed.stray", "placed.added", *of_hive]
+    name: spark.table(name).count()
+    for name in ["placed.original", "placed.copied", "placed.f", "placed.stray", "placed.added", *of_hive]
 }
 sql("ALTER TABLE spark_catalog.placed.split ADD PARTITION (p = 2) LOCATION 's3a://lakehouse/landed/added'")
 sql("ALTER TABLE spark_catalog.placed.split DROP PARTITION (p = 2)")
