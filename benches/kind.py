@@ -29,13 +29,19 @@ PEER_JOB = "docker build, kind load, spark-submit, Trino CLI"
 COUNT = "SELECT count(*) FROM lakehouse.raw.taxis_spark"
 
 
-def render(state: Path, cluster: str) -> None:
+def render(state: Path, cluster: str, url: str) -> None:
     lakehouse("render", "out")
     shutil.copy(state / "credentials.json", "out")
     lakehouse("render", "out")
     config = yaml.safe_load(Path("out/kind.yaml").read_text())
     data = run("docker", "volume", "inspect", "--format={{.Mountpoint}}", cluster).strip()
     config["nodes"][0]["extraMounts"] = [{"hostPath": data, "containerPath": "/var/lakehouse"}]
+    # The peer has no gate, so it gets Trino on a node port.
+    trino = yaml.safe_load(Path("out/values/trino.yaml").read_text())
+    trino["type"], trino["ports"][0]["nodePort"] = "NodePort", 30080
+    Path("out/values/trino.yaml").write_text(json.dumps(trino))
+    mapping = {"listenAddress": "127.0.0.1", "hostPort": int(url.rsplit(":")[-1]), "containerPort": 30080}
+    config["nodes"][0]["extraPortMappings"].append(mapping)
     Path("out/kind.yaml").write_text(json.dumps(config))
     volumes = json.loads(run("kubectl", "get", "persistentvolumes", "-o", "json"))
     for volume in volumes["items"]:
@@ -171,7 +177,7 @@ def main() -> None:
         variables, state = environment(), Path(os.environ["LAKEHOUSE_HOME"], "stacks/bench")
         os.environ["KUBECONFIG"], url = variables["KUBECONFIG"], variables["TRINO_URL"]
         cluster = f"lakehouse-bench-{json.loads((state / 'state.json').read_text())['id'][:8]}"
-        render(state, cluster)
+        render(state, cluster, url)
         starts(url)
         time.sleep(10)
         memory = run("docker", "stats", "--no-stream", "--format={{.MemUsage}}", f"{cluster}-control-plane")

@@ -29,7 +29,7 @@ def process_of(service: str) -> Path:
 
 
 def idle_mib() -> int:
-    parents = [process_of(service) for service in ["minio", "postgres", "hive-metastore", "trino"]]
+    parents = [process_of(name) for name in ["minio", "postgres", "hive-metastore", "iceberg-rest", "trino", "../gate"]]
     children = [
         Path("/proc", pid)
         for parent in parents

@@ -89,6 +89,13 @@ impl Proxy {
         if let Err(reason) = self.admission.admit_request(request.headers()) {
             return Ok(explanation(StatusCode::FORBIDDEN, &reason));
         }
+        // It would take the first four letters for the size of a frame, and run out of memory.
+        if let Some(Login::Sasl(_)) = self.connector.route.login() {
+            return Ok(explanation(
+                StatusCode::BAD_REQUEST,
+                &format!("{} speaks Thrift, not HTTP", self.connector.route.name),
+            ));
+        }
         self.log_in(request.headers_mut())?;
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         *request.uri_mut() = Uri::builder().scheme("http").authority("upstream").path_and_query(path).build()?;

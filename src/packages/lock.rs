@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize, Serializer};
@@ -83,10 +84,12 @@ impl Lock {
         candidates.filter_map(|platforms| platforms.get(platform.as_str())).find(|found| found.specs == specs).cloned()
     }
 
-    /// Those of the artifacts that are pinned.
+    /// Those of the artifacts that are pinned. A jar that is newer than this lock has the release's own pin.
     pub fn maven<'a>(&self, artifacts: impl Iterator<Item = &'a Artifact>) -> Pins {
-        let pinned = artifacts.filter_map(|artifact| self.maven.get_key_value(&artifact.to_string()));
-        pinned.map(|(name, pin)| (name.clone(), pin.clone())).collect()
+        static BUILT_IN: LazyLock<Lock> =
+            LazyLock::new(|| serde_saphyr::from_str(DEFAULT_LOCK).expect("the embedded lock is valid"));
+        let pin = |name: &String| self.maven.get(name).or_else(|| BUILT_IN.maven.get(name)).cloned();
+        artifacts.map(Artifact::to_string).filter_map(|name| pin(&name).map(|pin| (name, pin))).collect()
     }
 
     pub fn platforms(&self) -> Result<Vec<Platform>> {
@@ -112,6 +115,12 @@ impl Lock {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lock_of_an_earlier_release_covers_the_jars_that_this_one_adds() {
+        let jars = ["org.apache.iceberg:iceberg-api:1.12.0", "g:unknown:1"].map(|name| Artifact::parse(name).unwrap());
+        assert_eq!(Vec::from_iter(Lock::default().maven(jars.iter()).into_keys()), [jars[0].to_string()]);
+    }
 
     #[test]
     fn a_refresh_keeps_what_other_stack_files_added() {
