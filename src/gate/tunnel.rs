@@ -4,11 +4,15 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
+use hyper_util::client::legacy::{self, connect::HttpConnector};
+use hyper_util::rt::TokioExecutor;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::client::ConfigExt;
+use kube::{Api, Client, Config, ResourceExt};
 use tokio::io::DuplexStream;
+use tower::{BoxError, ServiceBuilder};
 
 use super::PodPort;
 use crate::base::kubeconfig::Access;
@@ -47,9 +51,25 @@ async fn connect(access: &Access) -> Result<Client> {
     let mut config = access.config().await?;
     // A tunnel may be silent for hours.
     config.read_timeout = None;
-    let client = Client::try_from(config)?;
+    let client = if config.proxy_url.is_some() { config.try_into()? } else { without_delay(&config)? };
     client.list_core_api_versions().await?;
     Ok(client)
+}
+
+/// kube's own client leaves Nagle's algorithm on, which holds up a tunnel's small messages for 40 ms.
+fn without_delay(config: &Config) -> Result<Client> {
+    let mut tcp = HttpConnector::new();
+    tcp.set_nodelay(true);
+    tcp.enforce_http(false);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(
+            legacy::Client::builder(TokioExecutor::new()).build(config.rustls_https_connector_with_connector(tcp)?),
+        );
+    Ok(Client::new(service, &config.default_namespace))
 }
 
 /// Looks the pod up each time, since it may have been replaced.
