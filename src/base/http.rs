@@ -17,6 +17,10 @@ fn builder() -> ClientBuilder {
         .read_timeout(Duration::from_secs(120))
 }
 
+pub fn is_loopback(host: &str) -> bool {
+    ["127.0.0.1", "[::1]", "localhost"].contains(&host) || host.ends_with(".localhost")
+}
+
 /// In either case, unless it is empty.
 pub fn proxy_variable(name: &str) -> Option<String> {
     [name.to_owned(), name.to_lowercase()]

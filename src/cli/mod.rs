@@ -42,7 +42,7 @@ use crate::base::error::{Interrupted, Problem};
 use crate::base::events::Reporter;
 use crate::base::fence::FENCE;
 use crate::base::interrupt;
-use crate::gate::Gate;
+use crate::gate::{Gate, Route};
 use crate::packages::LockMode;
 use crate::stack::Stack;
 use crate::state::Folders;
@@ -121,8 +121,12 @@ impl Options {
     /// Also starts the stack's gate, if that is gone.
     async fn project_with(&self, lock_mode: LockMode) -> Result<Project> {
         let project = self.open(&self.require_stack_file()?, Stack::load, lock_mode)?;
-        if let Err(error) = Gate::of(&project).revive().await {
-            project.reporter.note(&format!("warning: {error:#}"));
+        let gate = Gate::of(&project);
+        match gate.revive().await.and_then(|()| gate.unserved_routes()) {
+            Ok(routes) => routes.iter().for_each(|Route { name, port, .. }| {
+                project.reporter.note(&format!("warning: another program has the port of {name}, {port}"));
+            }),
+            Err(error) => project.reporter.note(&format!("warning: {error:#}")),
         }
         Ok(project)
     }

@@ -7,6 +7,7 @@ use hyper::header::{HOST, ORIGIN, REFERER};
 use nix::unistd::{Uid, User};
 use url::Url;
 
+use crate::base::http::is_loopback;
 use crate::stack::access::Allow;
 
 pub struct Admission {
@@ -14,11 +15,6 @@ pub struct Admission {
     hosts: Vec<String>,
     /// Those of the stack, whose pages may call each other.
     ports: BTreeSet<u16>,
-}
-
-/// No one else can make a browser resolve these.
-fn is_loopback(host: &str) -> bool {
-    ["127.0.0.1", "[::1]", "localhost"].contains(&host) || host.ends_with(".localhost")
 }
 
 fn how_to_allow(key: &str, name: &str) -> String {

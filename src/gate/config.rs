@@ -19,6 +19,8 @@ pub struct Route {
     pub port: u16,
     /// Otherwise the service may speak first.
     pub is_http: bool,
+    /// Whether its server is known to leave an idle connection open for half a minute.
+    pub keeps_idle_connections: bool,
     pub upstream: Upstream,
 }
 

@@ -16,7 +16,9 @@ use super::{Config, Route, Upstream};
 use crate::base::error::Problem;
 use crate::base::files;
 use crate::base::process::{Children, Process};
-use crate::state::{Project, ports};
+use crate::stack::Component;
+use crate::state::Project;
+use crate::state::ports::{self, Ports};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(20);
 
@@ -93,14 +95,27 @@ impl Gate {
         self.held_ports().is_some_and(|held| held.contains(&port))
     }
 
-    pub fn serves(&self, config: &Config) -> Result<bool> {
-        let holds_all = |held: BTreeSet<u16>| config.routes.iter().all(|route| held.contains(&route.port));
-        Ok(self.config()?.as_ref() == Some(config) && self.held_ports().is_some_and(holds_all))
+    /// Fails if the listener's port is another program's.
+    pub fn require_available(&self, ports: &Ports, component: &Component, listener: &str) -> Result<()> {
+        if self.holds(ports.get(&component.name, listener)) { Ok(()) } else { ports.require_free(component, listener) }
     }
 
-    /// Connections that are open stay so.
+    pub fn serves(&self, config: &Config) -> Result<bool> {
+        Ok(self.config()?.as_ref() == Some(config) && self.held_ports().is_some() && self.unserved_routes()?.is_empty())
+    }
+
+    /// Connections that are open stay so, unless somebody is no longer allowed in.
     pub async fn open(&self, config: &Config) -> Result<()> {
+        if self.config()?.is_some_and(|old| !config.allow.includes(&old.allow)) {
+            self.close_keeping_jobs().await?;
+        }
         self.change(|| files::write_json(&self.config_file(), config)).await
+    }
+
+    /// The routes whose ports another program has.
+    pub fn unserved_routes(&self) -> Result<Vec<Route>> {
+        let held = self.held_ports().unwrap_or_default();
+        Ok(self.config()?.unwrap_or_default().routes.into_iter().filter(|route| !held.contains(&route.port)).collect())
     }
 
     /// Starts one that is gone, and replaces one that is outdated. Does nothing for a stack that is down.
@@ -117,7 +132,7 @@ impl Gate {
             Some(earlier) => earlier.port,
             None => ports::bind(port.unwrap_or(0)).or_else(|_| ports::bind(0))?.local_addr()?.port(),
         };
-        let route = Route { name: format!("job {id}"), port, is_http: true, upstream };
+        let route = Route { name: format!("job {id}"), port, is_http: true, keeps_idle_connections: false, upstream };
         self.change(|| files::write_json(&self.job_file(id), &route)).await?;
         Ok(self.holds(port).then(|| format!("http://127.0.0.1:{port}")))
     }
@@ -132,13 +147,16 @@ impl Gate {
     }
 
     pub async fn close(&self) -> Result<()> {
-        if !self.folder.exists() {
-            return Ok(());
+        if self.folder.exists() {
+            self.close_keeping_jobs().await?;
         }
+        Ok(files::remove_dir(&self.jobs_folder())?)
+    }
+
+    async fn close_keeping_jobs(&self) -> Result<()> {
         let _lock = self.lock().await?;
         files::if_present(fs_err::remove_file(self.config_file()))?;
-        self.stop().await?;
-        Ok(files::remove_dir(&self.jobs_folder())?)
+        self.stop().await
     }
 
     async fn lock(&self) -> Result<std::fs::File> {
@@ -171,15 +189,18 @@ impl Gate {
         {
             return Ok(());
         }
-        self.stop().await?;
-        self.start().await
+        self.start_afresh().await
     }
 
-    async fn start(&self) -> Result<()> {
+    async fn start_afresh(&self) -> Result<()> {
+        // First, so that a full disk fails this before it costs a gate that works.
+        let build = self.build_file().with_added_extension("next");
+        files::write_json(&build, &Build::of_this_program()?)?;
+        self.stop().await?;
         for file in [self.cut_off_mark(), self.held_ports_file()] {
             files::if_present(fs_err::remove_file(file))?;
         }
-        files::write_json(&self.build_file(), &Build::of_this_program()?)?;
+        fs_err::rename(build, self.build_file())?;
         // It keeps this command's environment, which a cluster's login plugin may need.
         let mut command = Command::new(std::env::current_exe()?);
         command.arg("gate").arg(&self.state_folder).current_dir("/");

@@ -10,7 +10,7 @@ use anyhow::Result;
 use futures::future::BoxFuture;
 use http_body_util::Either;
 use hyper::body::Incoming;
-use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, UPGRADE, X_CONTENT_TYPE_OPTIONS};
 
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -25,10 +25,11 @@ use super::upstream::{Connector, Stream};
 use crate::stack::access::Login;
 
 /// Session properties and prepared statements travel in headers.
-const HEAD_LIMIT: usize = 4 << 20;
 const HEADERS_LIMIT: usize = 500;
 /// Opening a tunnel takes longer than most requests, so clients share the idle ones.
 const IDLE_LIMIT: Duration = Duration::from_secs(20);
+/// A tunnel reports its end a second late, so this must be well below the time for which any server keeps a connection.
+const CAUTIOUS_IDLE_LIMIT: Duration = Duration::from_millis(500);
 const IDLE_CONNECTIONS: usize = 4;
 
 type Answer = Response<Either<Incoming, String>>;
@@ -67,19 +68,18 @@ impl Proxy {
     pub fn new(connector: Connector, admission: Arc<Admission>) -> Self {
         let pool = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_LIMIT)
+            .pool_idle_timeout(if connector.route.keeps_idle_connections { IDLE_LIMIT } else { CAUTIOUS_IDLE_LIMIT })
             .pool_max_idle_per_host(IDLE_CONNECTIONS)
             .set_host(false)
             .http1_preserve_header_case(true)
             .http1_max_headers(HEADERS_LIMIT)
-            .http1_max_buf_size(HEAD_LIMIT)
             .build(connector.clone());
         Self { connector, admission, pool }
     }
 
     pub async fn serve(self: Arc<Self>, client: impl Stream) -> Result<()> {
         let mut server = http1::Builder::new();
-        server.half_close(true).preserve_header_case(true).max_headers(HEADERS_LIMIT).max_buf_size(HEAD_LIMIT);
+        server.half_close(true).preserve_header_case(true).max_headers(HEADERS_LIMIT);
         let answer = service_fn(move |request| self.clone().answer(request));
         Ok(server.serve_connection(TokioIo::new(client), answer).with_upgrades().await?)
     }
@@ -89,7 +89,7 @@ impl Proxy {
         if let Err(reason) = self.admission.admit_request(request.headers()) {
             return Ok(explanation(StatusCode::FORBIDDEN, &reason));
         }
-        // It would take the first four letters for the size of a frame, and run out of memory.
+        // A SASL server would take the first four letters for the size of a frame, and run out of memory.
         if let Some(Login::Sasl(_)) = self.connector.route.login() {
             return Ok(explanation(
                 StatusCode::BAD_REQUEST,
@@ -97,6 +97,10 @@ impl Proxy {
             ));
         }
         self.log_in(request.headers_mut())?;
+        // The requests that follow would pass unseen, and get no login.
+        if request.headers().get(UPGRADE).is_some_and(|protocol| protocol == "h2c") {
+            request.headers_mut().remove(UPGRADE);
+        }
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         *request.uri_mut() = Uri::builder().scheme("http").authority("upstream").path_and_query(path).build()?;
         let client = upgrade::on(&mut request);

@@ -15,7 +15,7 @@ pub fn owner_of_listener(address: SocketAddr) -> Option<Uid> {
 pub fn owner_of(local: SocketAddr, remote: SocketAddr) -> Option<Uid> {
     use netlink_packet_core::{NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
     use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
-    use netlink_packet_sock_diag::{AF_INET, IPPROTO_TCP, SockDiagMessage};
+    use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage};
     use netlink_sys::Socket;
 
     const ANY_COOKIE: [u8; 8] = [0xff; 8];
@@ -27,9 +27,9 @@ pub fn owner_of(local: SocketAddr, remote: SocketAddr) -> Option<Uid> {
         interface_id: 0,
         cookie: ANY_COOKIE,
     };
+    let family = if local.is_ipv4() { AF_INET } else { AF_INET6 };
     let extensions = ExtensionFlags::empty();
-    let request =
-        InetRequest { family: AF_INET, protocol: IPPROTO_TCP, extensions, states: StateFlags::all(), socket_id };
+    let request = InetRequest { family, protocol: IPPROTO_TCP, extensions, states: StateFlags::all(), socket_id };
     let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(request));
     message.header.flags = NLM_F_REQUEST;
     message.finalize();
@@ -57,7 +57,7 @@ pub fn owner_of(local: SocketAddr, remote: SocketAddr) -> Option<Uid> {
         let ProtocolSocketInfo::Tcp(tcp) = &socket.protocol_socket_info else { return false };
         // Java's sockets are IPv6, and may have their IPv4 address in either of its spellings.
         let address = match tcp.local_addr {
-            std::net::IpAddr::V6(address) => address.to_ipv4().map_or(tcp.local_addr, Into::into),
+            std::net::IpAddr::V6(address) if local.is_ipv4() => address.to_ipv4().map_or(tcp.local_addr, Into::into),
             address => address,
         };
         (address == local.ip() || address.is_unspecified())

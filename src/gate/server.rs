@@ -1,11 +1,15 @@
 //! The gate's process: it listens on the ports of its routes, and follows changes to them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind, Write};
+use std::net::Ipv6Addr;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
+use futures::future::join_all;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -22,7 +26,7 @@ use crate::stack::access::GATE_KEY;
 use crate::state::{Credentials, ports};
 
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(2);
-/// The most that macOS allows.
+/// Two for each connection. macOS allows no more, and starts a process with 256.
 const OPEN_FILES: u64 = 10_240;
 
 struct Server {
@@ -46,12 +50,15 @@ pub async fn serve(state_folder: &Path) -> Result<()> {
     let gate = Gate::new(state_folder);
     let tunnels = Arc::new(Tunnels::new(gate.cut_off_mark()));
     let mut server = Server { gate, tunnels, listening: BTreeMap::new(), lacks_a_port: false };
-    let mut is_asked = true;
+    server.reload(true).await?;
     while server.gate.config_file().exists() {
-        if is_asked || server.lacks_a_port {
-            server.reload(is_asked).await?;
+        let is_asked = tokio::time::timeout(UPKEEP_INTERVAL, reloads.recv()).await.is_ok();
+        // It goes on with the routes that it has. A command that gets no answer replaces it.
+        if (is_asked || server.lacks_a_port)
+            && let Err(error) = server.reload(is_asked).await
+        {
+            let _ = writeln!(std::io::stderr(), "{error:#}");
         }
-        is_asked = tokio::time::timeout(UPKEEP_INTERVAL, reloads.recv()).await.is_ok();
     }
     Ok(())
 }
@@ -73,10 +80,10 @@ impl Server {
             let entrance = Arc::new(Entrance::new(connector, admission.clone()));
             if let Some(listening) = self.listening.get(&route.port) {
                 listening.entrance.send_replace(entrance);
-            } else if let Ok(listener) = ports::bind(route.port) {
-                listener.set_nonblocking(true)?;
+            } else if let Ok(listeners) = listen(route.port).await {
                 let (entrance, current) = watch::channel(entrance);
-                let task = tokio::spawn(accept(TcpListener::from_std(listener)?, current));
+                let loops = listeners.into_iter().map(|listener| accept(listener, current.clone()));
+                let task = tokio::spawn(join_all(loops).map(drop));
                 self.listening.insert(route.port, Listening { entrance, task });
             }
         }
@@ -92,6 +99,17 @@ impl Server {
         let read = |_| Ok(Credentials::read(&self.gate.state_folder)?.get(GATE_KEY)?.to_owned());
         route.login().map_or(anyhow::Ok(String::new()), read).with_context(|| format!("cannot serve {}", route.name))
     }
+}
+
+/// A browser tries IPv6 first for `localhost`, and a stranger who answered there could serve a page of the stack's origin.
+async fn listen(port: u16) -> io::Result<Vec<TcpListener>> {
+    let v4 = ports::bind(port)?;
+    v4.set_nonblocking(true)?;
+    let v6 = match TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await {
+        Err(error) if error.kind() == ErrorKind::AddrInUse => return Err(error),
+        unless_absent => unless_absent.ok(),
+    };
+    Ok([TcpListener::from_std(v4)?].into_iter().chain(v6).collect())
 }
 
 async fn accept(listener: TcpListener, entrance: watch::Receiver<Arc<Entrance>>) {

@@ -15,6 +15,7 @@ use tokio::io::DuplexStream;
 use tower::{BoxError, ServiceBuilder};
 
 use super::PodPort;
+use crate::base::files;
 use crate::base::kubeconfig::Access;
 
 pub struct Tunnels {
@@ -33,17 +34,20 @@ impl Tunnels {
         if let Some((_, client)) = known.filter(|(known, _)| known == access)
             && let Ok(stream) = open_with(client, target).await
         {
+            self.mark_cut_off(false);
             return Ok(stream);
         }
         let client = connect(access).await;
-        // The mark is only a hint to the next command.
-        let _ = match (&client, access) {
-            (Err(_), Access::Context(_)) => std::fs::write(&self.cut_off_mark, ""),
-            _ => std::fs::remove_file(&self.cut_off_mark),
-        };
+        self.mark_cut_off(client.is_err() && matches!(access, Access::Context(_)));
         let client = client?;
         *self.known.lock().unwrap_or_else(PoisonError::into_inner) = Some((access.clone(), client.clone()));
         open_with(client, target).await
+    }
+
+    /// The mark is only a hint to the next command.
+    fn mark_cut_off(&self, is_cut_off: bool) {
+        let _ =
+            if is_cut_off { std::fs::write(&self.cut_off_mark, "") } else { std::fs::remove_file(&self.cut_off_mark) };
     }
 }
 
@@ -51,7 +55,12 @@ async fn connect(access: &Access) -> Result<Client> {
     let mut config = access.config().await?;
     // A tunnel may be silent for hours.
     config.read_timeout = None;
-    let client = if config.proxy_url.is_some() { config.try_into()? } else { without_delay(&config)? };
+    // A login plugin runs here, and may wait for a browser.
+    let client =
+        files::blocking(
+            move || if config.proxy_url.is_some() { Ok(config.try_into()?) } else { without_delay(&config) },
+        )
+        .await?;
     client.list_core_api_versions().await?;
     Ok(client)
 }

@@ -78,7 +78,7 @@ impl<'a> Walk<'a> {
         let stack = &self.instance.project.stack;
         Ok(match node {
             Node::Infrastructure => infrastructure::observe(self).await?,
-            Node::Gate => gate::observe(self)?,
+            Node::Gate => vec![gate::observe(self)?],
             Node::Strays => strays::observe(self).await?,
             Node::Runtime(name) | Node::Delivery(name) => {
                 runtime::observe(self, node, stack.component(name), step).await?

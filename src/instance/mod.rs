@@ -121,6 +121,7 @@ impl<'a> Instance<'a> {
             bail!(outage);
         }
         self.join_shared_stack().await?;
+        self.require_own_port(provider, provider.bound_listener())?;
         Ok(self.address(provider, provider.bound_listener()))
     }
 

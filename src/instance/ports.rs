@@ -27,6 +27,7 @@ impl<'a> Instance<'a> {
             name: owner.name.clone(),
             port: self.state.ports.get(&owner.name, listener),
             is_http: owner.listeners[listener].scheme.as_deref() == Some("http"),
+            keeps_idle_connections: owner.is_built_in,
             upstream,
         });
         let mut allow = self.project.stack.allow.clone();
@@ -34,22 +35,25 @@ impl<'a> Instance<'a> {
         gate::Config { allow, routes: routes.collect() }
     }
 
-    /// Fails if another program has one of its ports.
-    pub async fn open_gate(&self) -> Result<()> {
-        let gate = self.gate();
-        gate.open(&self.gate_config()).await?;
-        for (owner, listener, _) in self.gated_listeners() {
-            if !gate.holds(self.state.ports.get(&owner.name, listener)) {
-                bail!(self.state.ports.taken(owner, listener));
-            }
+    /// Fails if the gate should have the listener's port, and another program does.
+    pub fn require_own_port(&self, component: &Component, listener: &str) -> Result<()> {
+        let port = self.state.ports.get(&component.name, listener);
+        if self.gate().unserved_routes()?.iter().any(|route| route.port == port) {
+            bail!(self.state.ports.taken(component, listener));
         }
         Ok(())
     }
 
+    pub fn require_own_ports(&self) -> Result<()> {
+        self.gated_listeners().try_for_each(|(owner, listener, _)| self.require_own_port(owner, listener))
+    }
+
     /// A teammate may have brought the stack up again since this machine's `down`.
     pub async fn join_shared_stack(&self) -> Result<()> {
-        if self.backend.shared.is_some() && !self.gate().serves(&self.gate_config())? {
-            self.open_gate().await?;
+        if self.backend.shared.is_some()
+            && self.gate().config()?.is_none_or(|config| config.routes != self.gate_config().routes)
+        {
+            self.gate().open(&self.gate_config()).await?;
         }
         Ok(())
     }

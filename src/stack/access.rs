@@ -10,6 +10,9 @@ use super::is_dns_name;
 /// Among the stack's credentials, the one by which services know the gate. No secret of the user's has a dot.
 pub const GATE_KEY: &str = "gate.key";
 
+/// Holds it for the programs of our own that check it.
+pub const GATE_KEY_VARIABLE: &str = "LAKEHOUSE_GATE_KEY";
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Allow {
@@ -20,6 +23,11 @@ pub struct Allow {
 }
 
 impl Allow {
+    pub fn includes(&self, other: &Self) -> bool {
+        other.users.iter().all(|user| self.users.contains(user))
+            && other.hosts.iter().all(|host| self.hosts.contains(host))
+    }
+
     /// Each with its key.
     pub fn faults(&self) -> impl Iterator<Item = (&'static str, String)> {
         let is_host = |text: &str| {

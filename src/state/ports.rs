@@ -41,7 +41,7 @@ impl Ports {
         self.0.get(&key(component, listener)).copied().unwrap_or_default()
     }
 
-    /// Where a process listens, if the gate has the listener's port.
+    /// Where a process listens while the gate has the listener's port. Nothing for a listener with its own login.
     pub fn inner(&self, component: &Component, listener: &str) -> Option<u16> {
         let port = self.0.get(&inner_key(&component.name, listener)).copied().unwrap_or_default();
         (!component.has_own_login(listener)).then_some(port)
@@ -51,7 +51,7 @@ impl Ports {
         format!("{}:{}", Ipv4Addr::LOCALHOST, self.get(&component.name, listener))
     }
 
-    /// Whether it has all that it needs to start.
+    /// Whether it has its inner ports too, and so can start.
     pub fn are_complete_for(&self, component: &Component) -> bool {
         keys(component).all(|key| self.0.contains_key(&key))
     }

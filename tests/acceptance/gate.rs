@@ -59,6 +59,15 @@ fn it_comes_back_with_any_command_and_ends_with_the_stack() {
     project.up();
     assert!(serves_the_note(&url, "") && host::gate(&project) == first);
 
+    host::kill_gate(&project);
+    let squatter = TcpListener::bind(address_of(&url)).unwrap();
+    project.run(&["status"]).succeeds().says("another program has the port of notes");
+    project.run(&["up"]).exits(1).says("notes cannot have its port");
+    drop(squatter);
+    project.up();
+    // Browsers try this address first for `localhost`.
+    assert!(TcpListener::bind(("::1", address_of(&url).port())).is_err());
+
     let newer = project.folder.join("newer");
     std::fs::copy(binary(), &newer).unwrap();
     std::fs::File::open(&newer).unwrap().set_modified(SystemTime::now() + Duration::from_secs(1)).unwrap();
@@ -94,8 +103,11 @@ fn a_refusal_says_how_to_be_let_in() {
     assert_eq!(host::running(&project), running);
     assert!([STRANGER, 1].into_iter().all(|user| as_user(user, || serves_the_note(&url, &format!("{host}{page}")))));
     assert!(!as_user(STRANGER + 1, || serves_the_note(&url, "")) && !serves_the_note(&url, "Host: other.test\r\n"));
+    let mut kept = as_user(STRANGER, || TcpStream::connect(address_of(&url)).unwrap());
     with_notes(&project, "");
     assert!(!as_user(STRANGER, || serves_the_note(&url, "")));
+    let _ = kept.write_all(&http(address_of(&url), "GET /notes.txt", "", ""));
+    assert_eq!(kept.read(&mut [0]).unwrap_or(0), 0);
 
     let file = project.variant("components: { minio: {} }\nallow: { hosts: ['http://a'] }");
     project.run(&["up", "-f", file]).exits(2).says("4: `http://a` is not a host");
@@ -168,5 +180,10 @@ fn trino_sees_the_user_that_a_client_names() {
         }
         assert!(answer.contains(&format!("[[{user}]]")), "{answer}");
     }
+    let http2 = "Upgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\nConnection: Upgrade, HTTP2-Settings\r\n";
+    assert!(
+        exchange(address, &http(address, "GET /v1/info", http2, ""), 60, |answer| answer.contains('\n'))
+            .starts_with("HTTP/1.1 200")
+    );
     assert!(get(url, "/ui/api/stats", "").contains("runningQueries"));
 }

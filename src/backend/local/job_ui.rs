@@ -6,21 +6,21 @@ use super::Local;
 use crate::application::submission::Submission;
 use crate::base::process::Process;
 use crate::gate::{Gate, Upstream};
-use crate::stack::access::{GATE_KEY, Login};
+use crate::stack::access::{GATE_KEY, GATE_KEY_VARIABLE, Login};
 use crate::state::ports;
 
-/// It and its two names are in `runtime/spark-ui/`.
+/// In `runtime/spark-ui/`. It compares the header with the variable.
 const FILTER: &str = "lakehouse.spark.GateFilter";
-const KEY_VARIABLE: &str = "LAKEHOUSE_GATE_KEY";
+
 const KEY_HEADER: &str = "X-Lakehouse-Key";
 
 impl Local<'_> {
     /// Returns its address, unless the job has none.
     pub(super) async fn guard_ui(&self, job: &mut Submission) -> Result<Option<String>> {
-        // Even so, as the job's own code may turn the UI on.
+        // Also for a job whose UI is off, as its own code may turn it on.
         let filters = [FILTER.to_owned()].into_iter().chain(job.conf.remove("spark.ui.filters"));
         job.conf.insert("spark.ui.filters".to_owned(), Vec::from_iter(filters).join(","));
-        job.secret_env.insert(KEY_VARIABLE.to_owned(), GATE_KEY.to_owned());
+        job.secret_env.insert(GATE_KEY_VARIABLE.to_owned(), GATE_KEY.to_owned());
         if job.conf.get("spark.ui.enabled").is_some_and(|enabled| enabled == "false") {
             return Ok(None);
         }

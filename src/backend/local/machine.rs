@@ -30,11 +30,12 @@ impl Infrastructure for Local<'_> {
         let mut ports = Vec::new();
         for component in self.project.stack.services() {
             if !self.is_running(&component.into()).await? {
-                let unheld = component
-                    .listeners
-                    .keys()
-                    .filter(|listener| !gate.holds(self.state.ports.get(&component.name, listener)));
-                ports.extend(unheld.map(|listener| self.state.ports.require_free(component, listener)));
+                ports.extend(
+                    component
+                        .listeners
+                        .keys()
+                        .map(|listener| gate.require_available(&self.state.ports, component, listener)),
+                );
             }
         }
         Ok((

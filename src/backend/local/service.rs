@@ -17,7 +17,7 @@ use crate::base::process::{Children, POLL_INTERVAL, Process};
 use crate::gate;
 use crate::plan::{Description, Found};
 use crate::stack::Component;
-use crate::stack::access::GATE_KEY;
+use crate::stack::access::{GATE_KEY, GATE_KEY_VARIABLE};
 use crate::stack::model::Properties;
 use crate::stack::service::{Probe, SecretEnv, Task};
 use crate::stack::template::Paths;
@@ -204,7 +204,7 @@ impl LocalService {
         let mut argv = argv.to_vec();
         if let Some(ports) = &started.sealed_ports {
             argv = seal::around(&argv, ports, self.drops_root)?;
-            secret_env.insert(seal::KEY_VARIABLE.to_owned(), GATE_KEY.to_owned());
+            secret_env.insert(GATE_KEY_VARIABLE.to_owned(), GATE_KEY.to_owned());
         }
         let paths = self.paths(started.runtime.clone());
         let mut command = command::new(&argv, &paths.runtime, &paths.scratch)?;

@@ -226,7 +226,9 @@ pub async fn follow(cluster: &Cluster<'_>, id: &str, step: &Step, sink: LineSink
                 return Ok((Err(died), false));
             }
             if let Some(driver) = verdict::driver(&all).filter(|pod| pods::phase(pod) == "Running" && !has_shown_ui) {
-                show_ui(cluster, id, &selector, driver, step).await?;
+                if let Err(error) = show_ui(cluster, id, &selector, driver, step).await {
+                    step.reporter.note(&format!("warning: cannot serve the Spark UI: {error:#}"));
+                }
                 has_shown_ui = true;
             }
             step.doing(&verdict::activity(&all, application));

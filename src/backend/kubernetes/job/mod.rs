@@ -252,7 +252,8 @@ impl Jobs for PodJobs<'_> {
     async fn clear(&self, id: &str) -> Result<()> {
         let connection = self.cluster.connection().await?;
         let namespace = self.cluster.job_namespace();
-        Gate::of(self.cluster.project).remove_job(id).await?;
+        // A gate that cannot be told must not keep the job running.
+        let _ = Gate::of(self.cluster.project).remove_job(id).await;
         let (_, selector) = route_of(&self.cluster, id).await?;
         for kind in [SCHEDULED, APPLICATION].into_iter().filter(|_| self.cluster.has_operator()) {
             if_found(applications(&self.cluster, kind).await?.delete(id, &DeleteParams::background()).await)?;

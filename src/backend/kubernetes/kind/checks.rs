@@ -57,14 +57,10 @@ impl Kind<'_> {
         findings.extend(inotify(nodes));
         let gate = Gate::new(&self.state_folder);
         // A cluster that was left half made holds its ports too, until it is replaced.
-        let listeners = self.stack.possible_components().flat_map(Component::each_listener);
-        let is_held = |(owner, listener): &(&Component, &str)| {
-            self.folder.exists() || gate.holds(self.state.ports.get(&owner.name, listener))
-        };
-        let unheld = listeners.filter(|listener| !is_held(listener));
-        findings.push(Finding::of_ports(
-            unheld.map(|(owner, listener)| self.state.ports.require_free(owner, listener)).collect(),
-        ));
+        let unheld =
+            self.stack.possible_components().flat_map(Component::each_listener).filter(|_| !self.folder.exists());
+        let ports = unheld.map(|(owner, listener)| gate.require_available(&self.state.ports, owner, listener));
+        findings.push(Finding::of_ports(ports.collect()));
         Ok((findings, memory.parse::<u64>().ok().map(|bytes| (bytes >> 20).saturating_sub(NODE_MEMORY * nodes))))
     }
 }

@@ -129,7 +129,9 @@ impl<'a> Kind<'a> {
                 change(if has_control_plane { Action::Replace } else { Action::Create }).because("a node was deleted")
             );
         };
-        Ok(if made.port_mappings != self.port_mappings() {
+        Ok(if made.port_mappings.len() > self.port_mappings().len() {
+            change(Action::Replace).because("its ports are open to other users")
+        } else if made.port_mappings != self.port_mappings() {
             change(Action::Replace).because("its ports have changed")
         } else if made.nodes != self.nodes(true) {
             change(Action::Replace).because("its workers have changed")

@@ -13,6 +13,7 @@ use crate::backend::services::stop_all;
 use crate::backend::{Infrastructure, Teardown};
 use crate::base::events::Step;
 use crate::base::finding::Finding;
+use crate::gate::Gate;
 use crate::plan::{Action, Change};
 use crate::state::Credentials;
 
@@ -28,6 +29,8 @@ impl Nodes<'_> {
         let question =
             format!("The stack needs a new cluster, as {reasons}. Its tables are kept. Replace the cluster?");
         self.cluster.project.reporter.confirm(&question)?;
+        // The new cluster may want one of its ports.
+        Gate::of(self.cluster.project).close().await?;
         self.take_down().await
     }
 

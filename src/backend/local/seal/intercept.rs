@@ -1,5 +1,6 @@
 //! Holds up each `listen` and `connect` of this thread's descendants, as seccomp_unotify(2) describes.
 
+use std::io::Write;
 use std::mem::offset_of;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -11,6 +12,7 @@ use nix::libc::{self, seccomp_data, seccomp_notif, seccomp_notif_resp, sock_filt
 use nix::sys::prctl;
 use nix::unistd::{Pid, Uid};
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::thread::{CapabilitySet, capabilities};
 
 use crate::gate::signature;
 
@@ -23,7 +25,14 @@ pub fn is_possible() -> bool {
             Interceptor::install().map(drop)
         };
         let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-        let may_reach_children = scope.trim() < if Uid::effective().is_root() { "3" } else { "2" };
+        // Root's services may run as another user, and a container's root may lack the right to reach those.
+        let may_reach_children = match Uid::effective().is_root() {
+            true => {
+                scope.trim() < "3"
+                    && capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_PTRACE))
+            }
+            false => scope.trim() < "2",
+        };
         // On a thread of its own, which takes the filter with it.
         may_reach_children && std::thread::spawn(try_it).join().is_ok_and(|result| result.is_ok())
     });
@@ -119,7 +128,13 @@ impl Interceptor {
                 Call { system_call, thread: Pid::from_raw(notice.pid.cast_signed()), descriptor: descriptor as i32 };
             let (error, flags) = match prepare(&call) {
                 Ok(()) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-                Err(_) => (-libc::EACCES, 0),
+                Err(error) => {
+                    let _ = writeln!(
+                        std::io::stderr(),
+                        "lakehouse: cannot keep other users from a socket, so it may not listen: {error:#}"
+                    );
+                    (-libc::EACCES, 0)
+                }
             };
             let answer = seccomp_notif_resp { id: notice.id, val: 0, error, flags };
             // SAFETY: `answer` is of the type that this request reads.

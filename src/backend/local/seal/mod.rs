@@ -15,9 +15,6 @@ pub use self::{intercept::is_possible, supervisor::run};
 use crate::base::finding::Finding;
 use crate::stack::Stack;
 
-/// Gives `lakehouse seal` the key. The service does not get it.
-pub const KEY_VARIABLE: &str = "LAKEHOUSE_GATE_KEY";
-
 #[derive(clap::Args)]
 pub struct Seal {
     #[arg(long = "port")]

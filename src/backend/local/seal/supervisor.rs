@@ -11,19 +11,20 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::sys::wait::{WaitStatus, wait};
+use nix::sys::wait::{WaitStatus, wait, waitpid};
 use nix::unistd::{Pid, Uid, fchown};
 
+use super::Seal;
 use super::intercept::{Call, Interceptor, SystemCall};
-use super::{KEY_VARIABLE, Seal};
 use crate::backend::local::account;
 use crate::gate::signature;
+use crate::stack::access::GATE_KEY_VARIABLE;
 
 /// Returns the service's exit status.
 pub fn run(seal: Seal) -> Result<u8> {
-    let key = std::env::var(KEY_VARIABLE).context(KEY_VARIABLE)?;
+    let key = std::env::var(GATE_KEY_VARIABLE).context(GATE_KEY_VARIABLE)?;
     let mut command = Command::new(&seal.command[0]);
-    command.args(&seal.command[1..]).env_remove(KEY_VARIABLE);
+    command.args(&seal.command[1..]).env_remove(GATE_KEY_VARIABLE);
     if seal.as_nobody {
         account::run_as_nobody(&mut command)?;
     }
@@ -52,7 +53,8 @@ fn wait_for(service: Pid) -> Result<u8> {
     stops.remove(Signal::SIGCHLD);
     // A server behind a script may still be shutting down, and can make no connection without this process.
     if SignalFd::with_flags(&stops, SfdFlags::SFD_NONBLOCK)?.read_signal()?.is_some() {
-        while wait().is_ok() {}
+        let own_group = Pid::from_raw(0);
+        while waitpid(own_group, None).is_ok() {}
     }
     Ok(status)
 }
