@@ -14,7 +14,7 @@ pub fn with_releases(project: &Project, releases: &str) -> &'static str {
     project.write("stacks/chart/Chart.yaml", include_str!("chart/Chart.yaml"));
     project.write("stacks/chart/templates/deployment.yaml", include_str!("chart/templates/deployment.yaml"));
     project.write("stacks/chart/values.yaml", format!("image: {}", host::base_image()));
-    project.variant(&format!("components: {{ trino: {{}}, spark: {{}} }}\nreleases:\n{releases}"))
+    project.variant(&format!("components: {{ iceberg-rest: {{}}, trino: {{}}, spark: {{}} }}\nreleases:\n{releases}"))
 }
 
 fn releases_start_in_order_with_the_stacks_addresses() {

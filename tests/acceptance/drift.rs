@@ -25,7 +25,8 @@ fn the_plan_shows_a_diff_and_up_restarts_only_that() {
     let project = stack_with_trips();
     project.run(&["plan", "--check"]).succeeds().says("Nothing to change");
     let trino = "trino: { workers: 1, config: { query.max-run-time: 9m }, env: { DB_PASSWORD: hunter2 } }";
-    let file = project.variant(&format!("components: {{ minio: {{ buckets: [added] }}, spark: {{}}, {trino} }}"));
+    let file = project
+        .variant(&format!("components: {{ minio: {{ buckets: [added] }}, iceberg-rest: {{}}, spark: {{}}, {trino} }}"));
     let before = host::running(&project);
     let shown = project.run(&["plan", "--check", "-f", file]).exits(3).never_says("hunter2");
     shown.prints("+ files.config.properties: query.max-run-time=9m").prints("+ env.DB_PASSWORD: (hidden)");
@@ -40,7 +41,13 @@ fn the_plan_shows_a_diff_and_up_restarts_only_that() {
     let file = project.variant("components: { minio: {} }");
     assert_eq!(
         project.plan(&["-f", file]),
-        actions([("hive-metastore", "delete"), ("postgres", "delete"), ("trino", "delete")])
+        actions([
+            ("gate", "update"),
+            ("hive-metastore", "delete"),
+            ("iceberg-rest", "delete"),
+            ("postgres", "delete"),
+            ("trino", "delete")
+        ])
     );
     project.run(&["up", "-f", file]).succeeds().says("removed; its data is kept");
     assert_eq!((host::running(&project).len(), project.plan(&["-f", file])), (1, actions([])));
@@ -51,7 +58,7 @@ fn the_plan_shows_a_diff_and_up_restarts_only_that() {
 fn stale_seeds_are_reported_and_are_not_changes() {
     let project = shared_stack();
     let file = project.variant(
-        "components: { trino: {}, spark: {} }\nseeds: { aging: { from: ../aging.txt, to: 's3://lakehouse/aging' } }",
+        "components: { iceberg-rest: {}, trino: {}, spark: {} }\nseeds: { aging: { from: ../aging.txt, to: 's3://lakehouse/aging' } }",
     );
     let plan = || project.run(&["plan", "--check", "-f", file]).succeeds();
     project.write("aging.txt", "old");

@@ -23,9 +23,9 @@ fn a_service_that_dies_while_starting_fails_up_with_its_log() {
     }
     // The client is the same on every target, and each start of Trino takes long.
     if !on_kind() {
-        let login = "http-server.authentication.allow-insecure-over-http: false";
+        let login = "http-server.authentication.jwt.required-audience: others";
         let file = project.variant(&format!("components: {{ trino: {{ config: {{ {login} }} }} }}"));
-        outcome_within(project.start(&["up", "-f", file]), 200).exits(1).says("Trino asks for a login").says("403");
+        outcome_within(project.start(&["up", "-f", file]), 200).exits(1).says("Trino asks for a login").says("401");
     }
     project.up();
     assert_eq!(project.query(COUNT_TRIPS), SAMPLE_ROWS);

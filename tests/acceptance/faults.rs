@@ -29,7 +29,7 @@ crate::trials![
     tools_die_with_their_command
 ];
 
-const STACK: &str = "components: { trino: {}, spark: {}, postgres: { config: { work_mem: SIZEMB } } }
+const STACK: &str = "components: { iceberg-rest: {}, trino: {}, spark: {}, postgres: { config: { work_mem: SIZEMB } } }
 seeds:
   files: { from: ../shuffled, to: 's3://lakehouse/shuffled' }
   table: { from: ../numbers.csv, table: raw.numbers }";

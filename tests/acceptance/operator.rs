@@ -16,7 +16,7 @@ crate::trials![
 
 const GROUP: &str = "sparkoperator.k8s.io";
 const NAMESPACE: &str = "--namespace=spark-operator";
-const STACK: &str = "components: { trino: {}, spark-operator: { installed: true } }";
+const STACK: &str = "components: { iceberg-rest: {}, trino: {}, spark-operator: { installed: true } }";
 
 fn with_definitions() -> (Arc<Project>, &'static str) {
     let project = shared_stack();

@@ -13,8 +13,9 @@ fn a_dockerfile_image_sets_up_s3_by_itself() {
     let project = stack_with_trips();
     project.write("image/main.py", include_str!("jobs/self_configured.py"));
     project.write("image/Dockerfile", "ARG SPARK_IMAGE\nFROM $SPARK_IMAGE\nCOPY --chmod=644 main.py /opt/main.py\n");
-    let file =
-        project.variant("components: { trino: {}, spark: {} }\nimages: { etl: { dockerfile: ../image/Dockerfile } }");
+    let file = project.variant(
+        "components: { iceberg-rest: {}, trino: {}, spark: {} }\nimages: { etl: { dockerfile: ../image/Dockerfile } }",
+    );
     let env = "envVars: { AWS_ACCESS_KEY_ID: admin, AWS_SECRET_ACCESS_KEY: password, S3_ENDPOINT: 'minio.minio.svc.cluster.local:9000',
       METASTORE_URI: 'thrift://hive-metastore.metastore.svc.cluster.local:9083' }";
     let fields = format!(

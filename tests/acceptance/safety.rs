@@ -30,15 +30,15 @@ fn every_listener_is_on_loopback() {
 
     let ports: std::collections::BTreeSet<_> = listeners.iter().map(|address| address.port()).collect();
     let status = project.run(&["status"]).succeeds().stdout;
-    assert_eq!(ports.iter().filter(|port| status.contains(&format!(":{port}"))).count(), 5, "{listeners:?}\n{status}");
-    // Beside those five: the Kubernetes API, or else Spark's UI, driver, block manager and Python gateway.
-    assert!(ports.len() >= 5 + if on_kind() { 1 } else { 4 }, "{listeners:?}");
+    assert_eq!(ports.iter().filter(|port| status.contains(&format!(":{port}"))).count(), 6, "{listeners:?}\n{status}");
+    // Beside those six: the Kubernetes API, or else Spark's UI, driver, block manager and Python gateway.
+    assert!(ports.len() >= 6 + if on_kind() { 1 } else { 4 }, "{listeners:?}");
 }
 
 fn credentials_are_private_and_appear_nowhere_else() {
     let project = stack_with_trips();
     let file = project.state_folder().join("credentials.json");
-    assert_eq!(project.credentials().len(), 3);
+    assert_eq!(project.credentials().len(), 4);
     assert_eq!(file.metadata().unwrap().mode() & 0o777, 0o600);
     assert_eq!(project.state_folder().metadata().unwrap().mode() & 0o777, 0o700);
 
@@ -54,7 +54,13 @@ fn credentials_are_private_and_appear_nowhere_else() {
     // `logs` would show a credential by its name.
     for service in project.health().keys() {
         let log = project.run(&["logs", service]).succeeds().stdout;
-        assert!(!log.is_empty() && !log.contains("[s3-") && !log.contains("[postgres-password]"), "{service}:\n{log}");
+        assert!(
+            !log.is_empty()
+                && !log.contains("[s3-")
+                && !log.contains("[postgres-password]")
+                && !log.contains("[gate.key]"),
+            "{service}:\n{log}"
+        );
     }
     let is_store = |path: &std::path::Path| path == file || path.iter().any(|part| part == "data" || part == "secrets");
     for path in files_under(&project.state_folder()).iter().filter(|path| !is_store(path)) {

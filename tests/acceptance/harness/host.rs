@@ -195,6 +195,7 @@ pub fn running(project: &Project) -> BTreeSet<String> {
     let is_connection = |process: &PathBuf| {
         std::fs::read(process.join("cmdline")).is_ok_and(|line| line.is_empty() || line.starts_with(b"postgres: "))
     };
-    let lasting = processes_of(project).into_iter().filter(|process| !is_connection(process));
+    let is_gate = |process: &PathBuf| process.join("fd/0").read_link().is_ok_and(|input| input.ends_with("gate/pid"));
+    let lasting = processes_of(project).into_iter().filter(|process| !(is_connection(process) || is_gate(process)));
     lasting.map(|process| process.display().to_string()).collect()
 }
