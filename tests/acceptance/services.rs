@@ -224,7 +224,9 @@ fn a_service_is_kept_like_any_other() {
 
     let env = project.env();
     project.write(STACK_FILE, head);
-    assert_eq!(project.plan(&[]), BTreeMap::from([("archive".to_owned(), "delete".to_owned())]));
+    let changes =
+        [("archive", "delete"), ("gate", "update")].map(|(name, action)| (name.to_owned(), action.to_owned()));
+    assert_eq!(project.plan(&[]), changes.into());
     project.up().says("removed; its data is kept");
     assert_eq!(host::running(&project).len(), 1);
     project.write(STACK_FILE, format!("{head}{ARCHIVE}"));

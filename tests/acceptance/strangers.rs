@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use crate::gate::{NOTE, NOTES, write_notes_template};
 use crate::harness::stranger::{self, STRANGER, as_user, exchange, http};
-use crate::harness::{COUNT_TRIPS, Project, SAMPLE_ROWS, host, interrupt, on_kind, stack_with_trips, write_job};
+use crate::harness::{
+    COUNT_TRIPS, Project, SAMPLE_ROWS, eventually, files_under, host, interrupt, on_kind, stack_with_trips, write_job,
+};
 
 crate::trials![no_listener_gives_a_stranger_anything];
 
@@ -84,8 +86,8 @@ fn listeners_of_node(project: &Project) -> Vec<SocketAddr> {
     ports.map(|port| SocketAddr::new(node, port)).collect()
 }
 
-/// Even one that may make the node its router reaches only the node ports of MinIO and Postgres.
-fn another_container_reaches_no_pod(project: &Project) {
+/// It may even make the node its router. Returns the ports that answered.
+fn reached_from_another_container(project: &Project) -> BTreeSet<u16> {
     let node = node_address(project);
     let pod = &host::get(project, "pods -n services")["items"][0]["status"]["podIP"];
     let trino = &host::get(project, "service trino -n trino")["spec"]["clusterIP"];
@@ -107,8 +109,7 @@ fn another_container_reaches_no_pod(project: &Project) {
         "-c",
         &script,
     ]);
-    let with_login = [31000, 31001, 31432].map(|port| format!("{node}/{port}"));
-    assert_eq!(BTreeSet::from_iter(reached.lines().map(str::to_owned)), with_login.into());
+    reached.lines().map(|target| target.split_once('/').unwrap().1.parse().unwrap()).collect()
 }
 
 fn no_listener_gives_a_stranger_anything() {
@@ -123,27 +124,31 @@ fn no_listener_gives_a_stranger_anything() {
     let job = project.start_until(&["run", &job, "-f", file], "waiting");
     let ingress = on_kind().then(|| stand_in_for_the_ingress(&project));
 
+    // So that these two, which load at their first request, are quick enough to answer a stranger in time.
+    stranger::get(&project.env()["ICEBERG_REST_URI"], "/v1/namespaces", "");
+    let route = eventually("the job's UI", || files_under(&project.state_folder().join("gate/jobs")).pop());
+    let route: Value = serde_json::from_slice(&std::fs::read(route).unwrap()).unwrap();
+    stranger::get(&format!("127.0.0.1:{}", route["port"]), "/api/v1/applications", "");
+
     let on_loopback = &host::listeners() - &host::EARLIER_LISTENERS;
-    // First, so that each service is warm enough to answer a stranger in time.
-    for address in project.env().values().filter(|value| value.starts_with("http://")) {
-        stranger::get(address, "/v1/namespaces", "");
-    }
     let owners = each(&on_loopback, |address| {
         let thrift = (LIST_DATABASES.0.to_vec(), LIST_DATABASES.1);
         served(address, 0, &[web_requests(address, "", &READS), vec![thrift]].concat())
     });
-    let signs = READS.map(|(_, sign)| sign).into_iter().chain([LIST_DATABASES.1]);
-    assert_eq!(BTreeSet::from_iter(owners.iter().map(|(_, sign)| *sign)), signs.collect());
-    assert!(ingress.is_none_or(|ingress| owners.contains(&(ingress, NOTE))), "{owners:?}");
 
+    let from_container = on_kind().then(|| reached_from_another_container(&project));
     let on_node = on_kind().then(|| listeners_of_node(&project)).unwrap_or_default();
     let leaks = each(on_loopback.iter().chain(&on_node), served_to_strangers);
     if on_kind() {
-        another_container_reaches_no_pod(&project);
         host::kubectl(&project, &["delete", "service", "controller", "-n", "services"]);
     }
     interrupt(job);
+    let signs = READS.map(|(_, sign)| sign).into_iter().chain([LIST_DATABASES.1]);
+    assert_eq!(BTreeSet::from_iter(owners.iter().map(|(_, sign)| *sign)), signs.collect());
+    assert!(ingress.is_none_or(|ingress| owners.contains(&(ingress, NOTE))), "{owners:?}");
     assert_eq!(leaks, []);
+    // The node ports of MinIO and Postgres.
+    assert_eq!(from_container, on_kind().then(|| [31000, 31001, 31432].into()));
     assert_eq!(project.query(COUNT_TRIPS), SAMPLE_ROWS);
 }
 
