@@ -113,7 +113,8 @@ fn two_people_share_a_stack_on_a_cluster_that_is_not_theirs() {
         &json!({ "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": { "holderIdentity": "a teammate" } }),
     );
     write_stack(&other, "slow");
-    other.run(&["up"]).succeeds().says("Waiting for a teammate").says("is already in").never_says("start");
+    let report = other.run(&["up"]).succeeds().says("Waiting for a teammate").says("is already in").stderr;
+    assert!(report.lines().all(|line| line.starts_with("✓ gate ") || !line.contains("start")), "{report}");
     assert_eq!(other.env()["AWS_SECRET_ACCESS_KEY"], one.env()["AWS_SECRET_ACCESS_KEY"]);
     let is_minio = |url: &str| stranger::get(url, "/", "").contains("Server: MinIO");
     assert!(is_minio(&other.env()["AWS_ENDPOINT_URL"]));

@@ -31,8 +31,7 @@ const FOREIGN_PAGES: [&str; 3] =
     ["Host: foreign.test\r\n", "Origin: http://foreign.test\r\n", "Sec-Fetch-Site: cross-site\r\n"];
 
 fn web_requests<'a>(address: SocketAddr, headers: &str, all: &[(&str, &'a str)]) -> Vec<(Vec<u8>, &'a str)> {
-    // As a proxy in front of Trino would say that the connection is secure.
-    let headers = format!("X-Trino-User: me\r\nX-Forwarded-Proto: https\r\n{headers}");
+    let headers = format!("X-Trino-User: me\r\n{headers}");
     all.iter().map(|(line, sign)| (http(address, line, &headers, "SELECT 1"), *sign)).collect()
 }
 
@@ -49,7 +48,9 @@ fn served<'a>(address: SocketAddr, user: u32, requests: &[(Vec<u8>, &'a str)]) -
 
 fn served_to_strangers(address: SocketAddr) -> Vec<(SocketAddr, &'static str)> {
     let all = [&READS[..], &[LIST_BUCKETS, DROP]].concat();
-    let mut requests = web_requests(address, "", &all);
+    // With the second, Trino takes the connection for a secure one.
+    let mut requests =
+        ["", "X-Forwarded-Proto: https\r\n"].map(|headers| web_requests(address, headers, &all)).concat();
     requests.extend([LIST_DATABASES, SPARK_CALL].map(|(bytes, sign)| (bytes.to_vec(), sign)));
     let of_pages = FOREIGN_PAGES.map(|headers| web_requests(address, headers, &all)).concat();
     [served(address, STRANGER, &requests), served(address, 0, &of_pages)].concat()
