@@ -138,7 +138,7 @@ fn no_listener_gives_a_stranger_anything() {
     });
 
     let from_container = on_kind().then(|| reached_from_another_container(&project));
-    let on_node = on_kind().then(|| listeners_of_node(&project)).unwrap_or_default();
+    let on_node = if on_kind() { listeners_of_node(&project) } else { Vec::new() };
     let leaks = each(on_loopback.iter().chain(&on_node), served_to_strangers);
     if on_kind() {
         host::kubectl(&project, &["delete", "service", "controller", "-n", "services"]);
