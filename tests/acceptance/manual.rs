@@ -76,7 +76,7 @@ fn every_example_is_valid() {
     for example in pages.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
         let (arguments, head): (&[_], _) = match example.split(':').next().unwrap() {
             "version" => (&["validate", "-f", "stacks/example.yaml"], ""),
-            "services" | "seeds" | "checks" | "images" | "releases" | "cluster" => (
+            "services" | "seeds" | "checks" | "images" | "releases" | "cluster" | "allow" => (
                 &["validate", "-f", "stacks/example.yaml"],
                 "version: 1\nname: a\ncomponents: { trino: {}, spark: {} }\n",
             ),
