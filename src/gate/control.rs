@@ -112,9 +112,9 @@ impl Gate {
         self.change(|| files::write_json(&self.config_file(), config)).await
     }
 
-    /// The routes whose ports another program has.
+    /// The routes whose ports another program has. None are known while another command is changing the gate.
     pub fn unserved_routes(&self) -> Result<Vec<Route>> {
-        let held = self.held_ports().unwrap_or_default();
+        let Some(held) = self.held_ports() else { return Ok(Vec::new()) };
         Ok(self.config()?.unwrap_or_default().routes.into_iter().filter(|route| !held.contains(&route.port)).collect())
     }
 
@@ -126,7 +126,7 @@ impl Gate {
         self.change(|| Ok(())).await
     }
 
-    /// Serves a job's web UI, on `port` if that is free. Returns its address.
+    /// Serves a job's web UI, on `port` if that is free. Returns its address, unless the stack is down.
     pub async fn add_job(&self, id: &str, port: Option<u16>, upstream: Upstream) -> Result<Option<String>> {
         let port = match files::read_json::<Route>(&self.job_file(id))? {
             Some(earlier) => earlier.port,
@@ -134,6 +134,7 @@ impl Gate {
         };
         let route = Route { name: format!("job {id}"), port, is_http: true, keeps_idle_connections: false, upstream };
         self.change(|| files::write_json(&self.job_file(id), &route)).await?;
+        let _no_other_change = self.lock().await?;
         Ok(self.holds(port).then(|| format!("http://127.0.0.1:{port}")))
     }
 

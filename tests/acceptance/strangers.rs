@@ -30,6 +30,11 @@ const SPARK_CALL: (&[u8], &str) = (b"\0\0\0\0\0\0\0\x16\x03\0\0\0\0\0\0\0\x01\0\
 const FOREIGN_PAGES: [&str; 3] =
     ["Host: foreign.test\r\n", "Origin: http://foreign.test\r\n", "Sec-Fetch-Site: cross-site\r\n"];
 
+/// What follows the call is invalid in its protocol. It frees a web server that would wait for the end of a line.
+fn binary_request((call, sign): (&[u8], &'static str)) -> (Vec<u8>, &'static str) {
+    ([call, b"\xff\xff\xff\xff\r\n"].concat(), sign)
+}
+
 fn web_requests<'a>(address: SocketAddr, headers: &str, all: &[(&str, &'a str)]) -> Vec<(Vec<u8>, &'a str)> {
     let headers = format!("X-Trino-User: me\r\n{headers}");
     all.iter().map(|(line, sign)| (http(address, line, &headers, "SELECT 1"), *sign)).collect()
@@ -51,7 +56,7 @@ fn served_to_strangers(address: SocketAddr) -> Vec<(SocketAddr, &'static str)> {
     // With the second, Trino takes the connection for a secure one.
     let mut requests =
         ["", "X-Forwarded-Proto: https\r\n"].map(|headers| web_requests(address, headers, &all)).concat();
-    requests.extend([LIST_DATABASES, SPARK_CALL].map(|(bytes, sign)| (bytes.to_vec(), sign)));
+    requests.extend([LIST_DATABASES, SPARK_CALL].map(binary_request));
     let of_pages = FOREIGN_PAGES.map(|headers| web_requests(address, headers, &all)).concat();
     [served(address, STRANGER, &requests), served(address, 0, &of_pages)].concat()
 }
@@ -133,8 +138,7 @@ fn no_listener_gives_a_stranger_anything() {
 
     let on_loopback = &host::listeners() - &host::EARLIER_LISTENERS;
     let owners = each(&on_loopback, |address| {
-        let thrift = (LIST_DATABASES.0.to_vec(), LIST_DATABASES.1);
-        served(address, 0, &[web_requests(address, "", &READS), vec![thrift]].concat())
+        served(address, 0, &[web_requests(address, "", &READS), vec![binary_request(LIST_DATABASES)]].concat())
     });
 
     let from_container = on_kind().then(|| reached_from_another_container(&project));
