@@ -110,8 +110,9 @@ fn stuck(pod: &Pod) -> Option<Died> {
             let fix = "check the image's name; on kind, one that Docker has is loaded from there";
             Some(Died::new(format!("the image {} cannot be pulled: {message}", container.image)).fix(fix))
         } else {
-            CONTAINER_WAITS
-                .contains(&reason)
+            // A busy kubelet gives up on reading a Secret or a ConfigMap after a second, and then tries again.
+            let passes = message.contains("cache: timed out waiting");
+            (CONTAINER_WAITS.contains(&reason) && !passes)
                 .then(|| Died::new(format!("pod {} cannot start: {message}", pod.name_any())))
         }
     })
@@ -189,6 +190,17 @@ pub fn describe(container: &str, ending: &ContainerStateTerminated) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_secret_that_the_kubelet_is_slow_to_read_is_waited_for() {
+        let is_stuck = |message: &str| {
+            let waiting = serde_json::json!({ "reason": "CreateContainerConfigError", "message": message });
+            let pod = serde_json::json!({ "status": { "containerStatuses": [{ "state": { "waiting": waiting } }] } });
+            stuck(&serde_json::from_value(pod).unwrap()).is_some()
+        };
+        assert!(!is_stuck("failed to sync secret cache: timed out waiting for the condition"));
+        assert!(is_stuck("secret \"a\" not found"));
+    }
 
     #[test]
     fn a_volume_that_is_made_after_its_pod_is_waited_for() {
