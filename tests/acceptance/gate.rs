@@ -132,8 +132,7 @@ fn a_connection_that_is_closed_at_once_is_not_taken_for_roots() {
 
 fn a_stranger_on_a_services_port_is_not_given_the_key() {
     let project = shared_stack();
-    let state = std::fs::read(project.state_folder().join("state.json")).unwrap();
-    let port = &serde_json::from_slice::<serde_json::Value>(&state).unwrap()["ports"]["iceberg-rest.http.inner"];
+    let port = &project.state()["ports"]["iceberg-rest.http.inner"];
     host::kill_service(&project, "iceberg-rest");
     let trap = as_user(STRANGER, || TcpListener::bind(format!("127.0.0.1:{port}")).unwrap());
     trap.set_nonblocking(true).unwrap();

@@ -63,8 +63,7 @@ fn served_to_strangers(address: SocketAddr) -> Vec<(SocketAddr, &'static str)> {
 
 /// The lab has no ingress controller, so the user's service takes its place behind the controller's node port.
 fn stand_in_for_the_ingress(project: &Project) -> SocketAddr {
-    let state: Value =
-        serde_json::from_slice(&std::fs::read(project.state_folder().join("state.json")).unwrap()).unwrap();
+    let state = project.state();
     let ports =
         json!([{ "port": 80, "targetPort": 8000, "nodePort": state["routing"]["node_ports"]["ingress-nginx.http"] }]);
     let spec = json!({ "type": "NodePort", "selector": { "app.kubernetes.io/name": "notes" }, "ports": ports });

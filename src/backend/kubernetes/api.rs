@@ -86,7 +86,7 @@ impl Connection {
         Ok(Self { client: config.clone().try_into()?, config: Arc::new(config), groups: Arc::default() })
     }
 
-    /// For logs and tunnels, which may be silent for hours.
+    /// For logs, which may be silent for hours.
     pub fn pod_streams(&self, namespace: &str) -> Result<Api<Pod>> {
         let mut config = Config::clone(&self.config);
         config.read_timeout = None;

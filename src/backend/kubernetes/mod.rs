@@ -9,7 +9,6 @@ mod docker;
 mod drift;
 mod existing;
 mod export;
-
 mod helm;
 mod image;
 mod images;

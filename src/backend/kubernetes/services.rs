@@ -11,7 +11,6 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use super::cluster::VOLUME_MOUNT;
-
 use super::helm::Installation;
 use super::record::HelmRecord;
 use super::{Cluster, data_mark, image, images, logs, namespaces, objects, pods};
@@ -179,7 +178,8 @@ pub async fn values(
 ) -> Result<Value> {
     let routing = cluster.terms.is_dedicated.then_some(&cluster.state.routing);
     let ports = component.listeners.iter().map(|(name, listener)| {
-        json!({ "name": name, "port": listener.port, "nodePort": node_port(cluster, component, name) }) });
+        json!({ "name": name, "port": listener.port, "nodePort": node_port(cluster, component, name) })
+    });
     let has_node_ports = component.listeners.keys().any(|name| node_port(cluster, component, name).is_some());
     let paths = cluster.site_of(component).paths;
     let holds = component.holds.as_ref().map_or(paths.data.clone(), |holds| paths.data.join(holds));

@@ -6,7 +6,6 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Local, seal};
-
 use crate::backend::services::stop_all;
 use crate::backend::{Infrastructure, Jobs, Services, Teardown};
 use crate::base::events::Step;

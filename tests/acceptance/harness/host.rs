@@ -72,8 +72,7 @@ pub fn docker(arguments: &[&str]) -> String {
 
 /// The name of the stack's cluster and volume.
 pub fn docker_name(project: &Project) -> String {
-    let state: Value =
-        serde_json::from_slice(&std::fs::read(project.state_folder().join("state.json")).unwrap()).unwrap();
+    let state = project.state();
     format!("lakehouse-{}-{:.8}", project.name, state["id"].as_str().unwrap())
 }
 

@@ -211,6 +211,10 @@ impl Project {
         self.home.join("stacks").join(&self.name)
     }
 
+    pub fn state(&self) -> Value {
+        serde_json::from_slice(&std::fs::read(self.state_folder().join("state.json")).unwrap()).unwrap()
+    }
+
     pub fn write(&self, path: &str, contents: impl AsRef<[u8]>) {
         let path = self.folder.join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();

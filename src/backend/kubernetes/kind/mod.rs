@@ -14,9 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use duct::cmd;
 use k8s_openapi::api::apps::v1::Deployment;
-
 use kube::api::{Patch, PatchParams};
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
